@@ -15,14 +15,14 @@ import numpy as np
 
 import birdid
 from birdid.audio.stream import read_mono
-from birdid.data.datasets import read_dataset
-from birdid.data.species import HUMAN_SPEECH
-from birdid.data.splits import folds
-from birdid.models.batch import in_order
+from birdid.datasets.dataset import read_dataset
+from birdid.datasets.splits import folds
+from birdid.evidence.clips import hears_speech
+from birdid.inference.scorer import Hearing
 from birdid.models.card import Calibration
-from birdid.models.hearing import Hearing
 from birdid.models.logits import confidence
-from birdid.survey.clips import hears_speech
+from birdid.parallel import in_order
+from birdid.taxonomy.species import HUMAN_SPEECH
 from birdid.training.calibration import choose_threshold, fit_calibration
 from birdid.training.examples import BACKGROUND, FOREGROUND, Labels
 from birdid.training.noise import any_noise, log_uniform, unit_level

@@ -16,12 +16,12 @@ from pathlib import Path
 
 import numpy as np
 
-from birdid.data.names import NameIndex, identify_fields
 from birdid.report.calibration import calibrate
+from birdid.store.labels import VERDICTS_NAME
+from birdid.store.reader import Detection, Filter, Results, open_results
+from birdid.store.thresholds import THRESHOLDS_NAME
 from birdid.survey.predict import predict
-from birdid.survey.results import Detection, Filter, Results, open_results
-from birdid.survey.thresholds import THRESHOLDS_NAME
-from birdid.survey.verdicts import VERDICTS_NAME
+from birdid.taxonomy.names import NameIndex, identify_fields
 
 PRECISIONS = (0.8, 0.9, 0.95)
 LOWEST = 0.01

@@ -19,7 +19,7 @@ TRAIN_S = 30
 
 
 def write_small(table: Path, folder: Path) -> None:
-    from birdid.data.datasets import read_dataset
+    from birdid.datasets.dataset import read_dataset
 
     recordings = read_dataset(table).recordings
     for species, _ in Counter(one.species for one in recordings).most_common(3):

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from birdid.audio.stamps import read_stamps
+from birdid.audio.metadata.read import read_stamps
 from birdid.audio.stream import open_audio
 
 KINDS = [

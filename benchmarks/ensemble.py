@@ -5,8 +5,8 @@ import time
 
 import numpy as np
 
-from birdid.training.ensembles.blend import FOLDS, search_and_check
-from birdid.training.ensembles.search import Predictions
+from birdid.training.ensemble.blend import FOLDS, search_and_check
+from birdid.training.ensemble.search import Predictions
 
 
 def made_up(models: int, recordings: int, species: int) -> Predictions:

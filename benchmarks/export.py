@@ -23,10 +23,10 @@ def write_results(folder: Path, detections: int) -> None:
     import msgspec
     import numpy as np
 
-    from birdid.data.species import Species
     from birdid.models.card import Card
-    from birdid.survey.placement import Placement
-    from birdid.survey.store import RANK, SCORE, Entry, Settings, Store
+    from birdid.sites.context import Placement
+    from birdid.store.scores import RANK, SCORE, Entry, Settings, Store
+    from birdid.taxonomy.species import Species
 
     folder.mkdir()
     species = tuple(Species(f"Genus species{n}", f"Made-up Bird {n}", f"bird{n}") for n in range(100))

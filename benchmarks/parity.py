@@ -12,8 +12,8 @@ import soundfile
 from peer import HERE, SOUNDSCAPES, add_inputs, install
 
 from birdid.audio.stream import open_audio, read_mono
+from birdid.inference.scorer import Hearing
 from birdid.models import catalog
-from birdid.models.hearing import Hearing
 from birdid.models.model import Model
 
 RATES = (96_000, 48_000, 44_100, 32_000, 22_050)

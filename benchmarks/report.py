@@ -23,15 +23,15 @@ import msgspec
 import numpy as np
 import soundfile
 
-from birdid.data.names import identify
-from birdid.data.species import HUMAN_SPEECH, Species
 from birdid.models.card import Card, PlaceMember
 from birdid.report.effort import Effort
 from birdid.report.tally import Tally
-from birdid.survey.locate import fingerprint
-from birdid.survey.placement import Placement, zone_named
-from birdid.survey.results import Filter, open_results
-from birdid.survey.store import PLACED, RANK, SCORE, Entry, Settings, Store
+from birdid.sites.context import Placement, zone_named
+from birdid.store.locate import fingerprint
+from birdid.store.reader import Filter, open_results
+from birdid.store.scores import PLACED, RANK, SCORE, Entry, Settings, Store
+from birdid.taxonomy.names import identify
+from birdid.taxonomy.species import HUMAN_SPEECH, Species
 
 RATE, FILE_S, WINDOW_S, DAYS, ZONE = 32_000, 300, 3, 122, "Europe/Amsterdam"
 SITES = [

@@ -36,9 +36,9 @@ def write_model(folder: Path, crowded: bool = False) -> None:
     import msgspec
     import numpy as np
 
-    from birdid.data.species import Species
     from birdid.models import file
     from birdid.models.model import Model
+    from birdid.taxonomy.species import Species
     from tests.tones import small_graph, tone_model
 
     model = Model(tone_model(folder / "model.onnx"))

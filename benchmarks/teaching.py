@@ -13,20 +13,20 @@ from msgspec.structs import replace
 
 from birdid.audio.find import find_audio
 from birdid.audio.stream import open_audio
-from birdid.data.datasets import read_dataset
-from birdid.data.names import NameIndex
-from birdid.data.recording import Dataset, Recording
-from birdid.data.species import Species
-from birdid.data.splits import folds
-from birdid.data.timed import read_soundscapes
+from birdid.datasets.dataset import read_dataset
+from birdid.datasets.recording import Dataset, Recording
+from birdid.datasets.splits import folds
+from birdid.datasets.timed import read_soundscapes
 from birdid.evaluation.listening import variant
-from birdid.metrics import cmap, map_fg, top_k
+from birdid.evaluation.metrics import cmap, map_fg, top_k
+from birdid.inference.scorer import Hearing
 from birdid.models import catalog
-from birdid.models.batch import in_order
-from birdid.models.hearing import Hearing
 from birdid.models.logits import sigmoid
 from birdid.models.model import Model
-from birdid.training.teaching.teach import teach
+from birdid.parallel import in_order
+from birdid.taxonomy.names import NameIndex
+from birdid.taxonomy.species import Species
+from birdid.training.transfer.teach import teach
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 FOLDS = 5

@@ -1,4 +1,8 @@
-"""Failures that a user can act on. The message is all that they see: name the file and the cause."""
+"""Failures that a user can act on. The message is all that they see: name the file and the cause.
+
+A notebook or a web page may show it, so it names no flag. It writes an option as Python takes it, in
+backticks: `min_confidence=` or `overlap=1.5`. The command line shows those as its flags.
+"""
 
 
 class BirdidError(Exception):

@@ -9,6 +9,11 @@ from pathlib import Path
 from birdid.errors import UsageError
 
 
+def absolute(path: str | Path) -> str:
+    """Links are not resolved: a link's own name and folder may be what gives the time and the site."""
+    return os.path.abspath(path)  # noqa: PTH100
+
+
 def check_output(path: Path, inputs: Iterable[Path | None]) -> None:
     """Before the work begins: refuse a path that is a folder, or one of the job's own `inputs`."""
     if path.is_dir() or path.resolve() in {one.resolve() for one in inputs if one}:

@@ -13,13 +13,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from birdid.data.datasets import read_dataset
-from birdid.data.manifest import write_manifest
-from birdid.data.recording import Recording
-from birdid.data.species import HUMAN_SPEECH
-from birdid.data.splits import folds
+from birdid.datasets.dataset import read_dataset
+from birdid.datasets.manifest import write_manifest
+from birdid.datasets.recording import Recording
+from birdid.datasets.splits import folds
 from birdid.models.catalog import BUNDLED, load
 from birdid.models.file import write_model
+from birdid.taxonomy.species import HUMAN_SPEECH
 
 WEIGHTS = Path(__file__).resolve().parents[1] / "weights"
 SPLIT_OF_FOLD = ["train", "train", "train", "valid", "test"]

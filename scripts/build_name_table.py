@@ -1,4 +1,4 @@
-"""Builds birdid/data/taxonomy.tsv: python scripts/build_name_table.py ../shared/data/taxonomy
+"""Builds birdid/taxonomy/taxonomy.tsv: python scripts/build_name_table.py ../shared/data/taxonomy
 
 Each line joins a species of eBird 2021 to a species of eBird 2025 that shares birds with it. The lines are
 in taxonomic order, so that relatives stand together.
@@ -9,7 +9,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-TABLE = Path(__file__).resolve().parents[1] / "birdid" / "data" / "taxonomy.tsv"
+TABLE = Path(__file__).resolve().parents[1] / "birdid" / "taxonomy" / "taxonomy.tsv"
 HEADER = """\
 # birdid name table 1. Built by scripts/build_name_table.py; do not edit.
 # Names and codes: eBird/Clements taxonomy, 2021 and 2025, Cornell Lab of Ornithology.

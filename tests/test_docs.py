@@ -12,9 +12,9 @@ import soundfile
 import typer
 
 from birdid.cli.app import COMMANDS, build_app
-from birdid.data.species import Species
 from birdid.models.catalog import models_folder, use
-from birdid.survey.results import open_results
+from birdid.store.reader import open_results
+from birdid.taxonomy.species import Species
 from tests import tones
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, tone, tone_model
 

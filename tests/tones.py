@@ -3,9 +3,9 @@
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from birdid.data.species import HUMAN_SPEECH, Species
 from birdid.models.card import AudioMember, Card, Frontend, PlaceMember
 from birdid.models.file import write_model
+from birdid.taxonomy.species import HUMAN_SPEECH, Species
 
 BLACKBIRD = Species("Turdus merula", "Eurasian Blackbird", "eurbla")
 GREAT_TIT = Species("Parus major", "Great Tit", "gretit1")

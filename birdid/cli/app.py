@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from birdid.cli.birdnet_flags import refuse_birdnet_flags
+from birdid.cli.console import with_flags
 from birdid.errors import BirdidError, UsageError
 
 # Each is a module of this package, with a function or a typer group of the same name.
@@ -59,7 +60,7 @@ def build_app(only: str | None = None) -> typer.Typer:
 
 
 def _fail(message: str, exit_code: int) -> None:
-    print(f"Error: {message}", file=sys.stderr)
+    print(f"Error: {with_flags(message)}", file=sys.stderr)
     sys.exit(exit_code)
 
 

@@ -20,7 +20,7 @@ def calibrate(
     Example: birdid calibrate results/ --precision 0.9
     """
     from birdid.report import calibration
-    from birdid.survey.results import open_results
+    from birdid.store.reader import open_results
 
     with open_results(folder) as results:
         outcome = calibration.calibrate(results, precision)

@@ -1,5 +1,6 @@
 """Messages and progress bars, all on standard error."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -17,8 +18,18 @@ def console(stderr: bool = True) -> "Console":
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
+def with_flags(message: str) -> str:
+    """The library names options as Python takes them, such as `min_confidence=0.5`. Here they are flags."""
+
+    def flag(option: re.Match[str]) -> str:
+        name, value = option.groups()
+        return "--" + name.replace("_", "-") + (f" {value}" if value else "")
+
+    return re.sub(r"`([a-z_]+)=([^`]*)`", flag, message)
+
+
 def say(message: str, style: str | None = None) -> None:
-    console().print(message, style=style, soft_wrap=True)
+    console().print(with_flags(message), style=style, soft_wrap=True)
 
 
 def warn(messages: Iterable[str], most: int = 20) -> None:

@@ -10,8 +10,8 @@ from birdid.cli.console import print_table, progress_bar, say, warn
 from birdid.errors import BirdidError, UsageError
 
 if TYPE_CHECKING:
-    from birdid.data.download import Outcome
-    from birdid.data.species import Species
+    from birdid.datasets.xeno_canto.selection import Outcome
+    from birdid.taxonomy.species import Species
 
 _WHICH, _FILTERS = "Which birds", "Which recordings"
 _FEW = 10
@@ -61,10 +61,10 @@ def download(
 
     Example: birdid download --lat 52.1 --lon 4.5 --max-species 80 -o data/
     """
-    from birdid.data import values
-    from birdid.data.download import Request, download_dataset
-    from birdid.data.options import typed_metadata
-    from birdid.data.xeno_canto import Filters, around, in_country
+    from birdid.datasets.xeno_canto.api import Filters, around, in_country
+    from birdid.datasets.xeno_canto.selection import Request, download_dataset
+    from birdid.tables import values
+    from birdid.tables.typed import typed_metadata
 
     place = typed_metadata(lat, lon)
     if country and lat:
@@ -84,8 +84,8 @@ def download(
 
 
 def _species(given: list[str]) -> "list[Species]":
-    from birdid.data.names import identify
-    from birdid.data.species_list import read_species
+    from birdid.datasets.species_list import read_species
+    from birdid.taxonomy.names import identify
 
     found = []
     for text in given:
@@ -100,7 +100,7 @@ def _species(given: list[str]) -> "list[Species]":
 
 
 def _summarise(outcome: "Outcome", output: Path, dry_run: bool) -> None:
-    from birdid.data.manifest import MANIFEST_NAME
+    from birdid.datasets.manifest import MANIFEST_NAME
 
     held = {species: entries for species, entries in outcome.recordings.items() if entries}
     if dry_run:

@@ -24,8 +24,8 @@ def embed(
     Example: birdid embed recordings/ --model birdnet-2.4 -o embeddings.npy
     """
     from birdid.audio.find import find_audio
+    from birdid.inference import embedding as library
     from birdid.models import catalog
-    from birdid.models import embed as library
     from birdid.survey.embeddings import write_embeddings
 
     paths = find_audio(recordings)

@@ -9,7 +9,7 @@ from birdid.cli.preprocess import Annotations
 from birdid.errors import UsageError
 
 if TYPE_CHECKING:
-    from birdid.training.ensembles.blend import Blend, Score
+    from birdid.training.ensemble.blend import Blend, Score
 
 
 def _print(blend: "Blend") -> None:
@@ -58,7 +58,7 @@ def ensemble(
     """
     import msgspec
 
-    from birdid.training.ensembles.blend import ensemble as join
+    from birdid.training.ensemble.blend import ensemble as join
 
     if equal + bool(weights) + bool(trials) > 1:
         raise UsageError("choose one of --equal, --weights and --trials")

@@ -69,7 +69,7 @@ def evaluate(
     Example: birdid evaluate audio/ --annotations labels.csv -m birdnet-2.4 -m mine.onnx
     """
     from birdid.cli import evaluate_output
-    from birdid.data.datasets import resolve
+    from birdid.datasets.dataset import resolve
     from birdid.evaluation.evaluate import evaluate as score
 
     if plots:  # Imported first, so that a missing matplotlib is noticed before the work.

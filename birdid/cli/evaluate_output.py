@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 
 from birdid.cli.console import print_table, say
-from birdid.data.spreadsheet import write_csv
 from birdid.evaluation.result import Evaluation, Result, SpeciesResult
+from birdid.tables.writer import write_csv
 from birdid.wording import counted, listed
 
 _SHOWN = 10

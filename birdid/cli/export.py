@@ -11,9 +11,9 @@ from birdid.cli.options import AudioFolder, ResultsFolder
 from birdid.errors import UsageError
 
 if TYPE_CHECKING:
-    from birdid.data.species import Species
-    from birdid.survey.export.job import Outcome
-    from birdid.survey.results import Results
+    from birdid.export.job import Outcome
+    from birdid.store.reader import Results
+    from birdid.taxonomy.species import Species
 
 _FILTERS, _TABLES, _CLIPS = "Filters", "Tables", "Clips"
 _FORMATS = "csv, parquet, raven, audacity, kaleidoscope, birdnet, occupancy, labels or clips"
@@ -68,11 +68,11 @@ def export(
 
     Example: birdid export results/ --format raven --min-confidence 0.5
     """
-    from birdid.data.options import parse_option
-    from birdid.data.values import parse_date
-    from birdid.survey.export import formats
-    from birdid.survey.export.job import Options
-    from birdid.survey.results import Filter, open_results
+    from birdid.export import formats
+    from birdid.export.job import Options
+    from birdid.store.reader import Filter, open_results
+    from birdid.tables.typed import parse_option
+    from birdid.tables.values import parse_date
 
     format_name = format_name.lower()
     options = Options(per_file, merge, with_unexpected, decimal_comma, per_species, pad, keep_speech)
@@ -105,8 +105,8 @@ def _summarise(outcome: "Outcome", rows_are: str) -> None:
 
 
 def _species(results: "Results", given: list[str]) -> "list[Species]":
-    from birdid.data.names import NameIndex
-    from birdid.data.species_list import read_species_list
+    from birdid.datasets.species_list import read_species_list
+    from birdid.taxonomy.names import NameIndex
 
     index, found = NameIndex(results.species), []
     for text in given:

@@ -26,7 +26,7 @@ def list_models() -> None:
     """
     from birdid.errors import BirdidError
     from birdid.models import catalog
-    from birdid.models.pretrained.install import PUBLISHED
+    from birdid.models.install import PUBLISHED
 
     default = catalog.chosen_default() or catalog.BUNDLED
     installed = catalog.installed()
@@ -113,7 +113,7 @@ def install(
 
     Example: birdid models install birdnet-2.4
     """
-    from birdid.models.pretrained import install as library
+    from birdid.models import install as library
 
     name = name.lower()
     if name in library.PUBLISHED:
@@ -145,7 +145,7 @@ def add(
 
     Example: birdid models add owls.onnx --card owls.toml
     """
-    from birdid.models.pretrained import install as library
+    from birdid.models import install as library
 
     name, notes = library.add(file, card, name, replace)
     warn(notes)
@@ -159,7 +159,7 @@ def remove(name: Annotated[str, typer.Argument(help="The name of an installed mo
     Example: birdid models remove birdnet-3.0
     """
     from birdid.models import catalog
-    from birdid.models.pretrained import install as library
+    from birdid.models import install as library
 
     library.remove(name)
     say(f"Removed {name}. The default model is {catalog.chosen_default() or catalog.BUNDLED}.")

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from birdid.cli.console import console, print_table
 from birdid.cli.predict_summary import length, shortened
-from birdid.data.species import Species
-from birdid.data.spreadsheet import SheetWriter
-from birdid.survey import tables
+from birdid.store.reader import Results
+from birdid.store.records import Detection, SurveyFile
+from birdid.survey import outputs
 from birdid.survey.predict import Prediction
 from birdid.survey.ranking import RANKING_COLUMNS, ranking_rows
-from birdid.survey.records import Detection, SurveyFile
-from birdid.survey.results import Results
+from birdid.tables.writer import SheetWriter
+from birdid.taxonomy.species import Species
 
 _UNEXPECTED = "unexpected"
 
@@ -28,13 +28,13 @@ class PipedRows:
     def __call__(self, prediction: Prediction, files: list[SurveyFile]) -> None:
         top = prediction.settings.top
         self._sheet = self._sheet or SheetWriter(
-            sys.stdout, RANKING_COLUMNS if top else tables.DETECTION_COLUMNS
+            sys.stdout, RANKING_COLUMNS if top else outputs.DETECTION_COLUMNS
         )
         if top:
             self._sheet.write(ranking_rows(prediction.ranked(top, files)))
         else:
-            for batch in prediction.batches(tables.AS_PREDICTED, files):
-                self._sheet.write(tables.detection_rows(prediction, batch))
+            for batch in prediction.batches(outputs.AS_PREDICTED, files):
+                self._sheet.write(outputs.detection_rows(prediction, batch))
         sys.stdout.flush()
 
 
@@ -85,7 +85,7 @@ class TerminalTable:
 
 def _lines(prediction: Prediction, files: list[SurveyFile]) -> dict[int, list[_Line]]:
     heard: dict[tuple[int, Species], list[Detection]] = defaultdict(list)
-    for detection in prediction.detections(tables.AS_PREDICTED, files):
+    for detection in prediction.detections(outputs.AS_PREDICTED, files):
         heard[detection.file.id, detection.species].append(detection)
     lines: dict[int, list[_Line]] = defaultdict(list)
     if top := prediction.settings.top:
@@ -129,7 +129,9 @@ def _clock(seconds: float) -> str:
 
 
 def pipe_files(results: Results) -> None:
-    SheetWriter(sys.stdout, tables.FILE_COLUMNS).write(tables.file_rows(chain.from_iterable(results.pages())))
+    SheetWriter(sys.stdout, outputs.FILE_COLUMNS).write(
+        outputs.file_rows(chain.from_iterable(results.pages()))
+    )
 
 
 @dataclass

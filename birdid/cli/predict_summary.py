@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from birdid.cli.console import say, warn
+from birdid.files import absolute
 from birdid.models import catalog
 from birdid.models.card import Card
-from birdid.survey import tables
-from birdid.survey.locate import absolute
+from birdid.store.counts import Count, Tally, best_score
+from birdid.survey import outputs
 from birdid.survey.plan import Account
 from birdid.survey.predict import Prediction
-from birdid.survey.tally import Count, Tally, best_score
 from birdid.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _NAMED_UNEXPECTED = 20
 
 
 def summarise(prediction: Prediction, seconds: float) -> None:
-    tally, account, folder = Tally(prediction, tables.AS_PREDICTED), prediction.account, prediction.folder
+    tally, account, folder = Tally(prediction, outputs.AS_PREDICTED), prediction.account, prediction.folder
     expected, unexpected = tally.expected, tally.unexpected
     say(_model(prediction.card))
     devices = " and ".join(_DEVICES[device] for device in sorted(prediction.devices))
@@ -47,13 +47,13 @@ def summarise(prediction: Prediction, seconds: float) -> None:
         named = _named(unexpected, _NAMED_UNEXPECTED if folder else len(unexpected))
         say(f"Unexpected at this place or season, and kept apart: {named}.", "yellow")
     if folder:
-        written = ", ".join(tables.TABLE_NAMES[: 4 if prediction.settings.top else 3])
+        written = ", ".join(outputs.TABLE_NAMES[: 4 if prediction.settings.top else 3])
         say(f"Wrote {written} in {folder}. To see and hear them: birdid report {_quoted(str(folder))}")
     _offer_worldwide_model(prediction.card)
 
 
 def summarise_forecast(forecast: "Forecast") -> None:
-    tally, work = Tally(forecast.results, tables.AS_PREDICTED), _work(forecast.account)
+    tally, work = Tally(forecast.results, outputs.AS_PREDICTED), _work(forecast.account)
     say(_model(forecast.results.card))
     say(_files(tally))
     _account(tally, forecast.account, forecast.problems)

@@ -21,7 +21,7 @@ def preprocess(
 
     Example: birdid preprocess data/recordings.csv -o prepared/
     """
-    from birdid.data.datasets import read_dataset
+    from birdid.datasets.dataset import read_dataset
     from birdid.training.prepare import describe, prepare
 
     dataset = read_dataset(data, annotations)

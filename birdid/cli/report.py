@@ -30,7 +30,7 @@ def report(
     Example: birdid report results/ --title "Oak Wood, spring 2026"
     """
     from birdid.report.page import Options, write_report
-    from birdid.survey.results import open_results
+    from birdid.store.reader import open_results
 
     with open_results(folder, audio) as results, progress_bar("Making clips") as progress:
         outcome = write_report(results, output, Options(title, min_confidence, clips, keep_speech), progress)

@@ -26,8 +26,8 @@ def review(
     import threading
     import webbrowser
 
-    from birdid.report.server import listening
-    from birdid.survey.results import open_results
+    from birdid.store.reader import open_results
+    from birdid.web.server import listening
 
     with open_results(folder, audio) as results:
         with listening(results, precision, min_confidence, port) as server, suppress(KeyboardInterrupt):

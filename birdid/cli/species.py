@@ -31,10 +31,9 @@ def species(
 
     Example: birdid species --lat 52.1 --lon 4.5 --date 2026-05-03 --model birdnet-2.4
     """
-    from birdid.data.spreadsheet import SheetWriter
-    from birdid.models import catalog
-    from birdid.survey import expected
+    from birdid.models import catalog, expected
     from birdid.survey.request import Options, typed_metadata
+    from birdid.tables.writer import SheetWriter
 
     place = typed_metadata(Options(lat=lat, lon=lon, date=date))
     if place.date and place.latitude is None:

@@ -40,9 +40,9 @@ def _watching() -> Iterator["Observer"]:
 
 
 def _teach(data: Path, annotations: Path | None, base: str, output: Path, only_new: bool, seed: int) -> None:
-    from birdid.data.datasets import read_dataset
+    from birdid.datasets.dataset import read_dataset
     from birdid.models.catalog import load
-    from birdid.training.teaching.teach import teach
+    from birdid.training.transfer.teach import teach
 
     dataset = read_dataset(data, annotations)
     warn(dataset.problems)
@@ -84,10 +84,10 @@ def train(
 
     Example: birdid train examples/ --base birdnet-2.4 -o mine.onnx
     """
-    from birdid.data.datasets import resolve
-    from birdid.data.options import parse_option
-    from birdid.data.values import parse_duration
+    from birdid.datasets.dataset import resolve
     from birdid.files import check_output
+    from birdid.tables.typed import parse_option
+    from birdid.tables.values import parse_duration
     from birdid.training.recipe import DEFAULT, load_recipe, parse_change
 
     if output.is_dir():

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from birdid.data.file_index import FileIndex
-from birdid.data.manifest import COLUMNS, FILE_HEADINGS, SPECIES_COLUMNS, listed_species, row_species
-from birdid.data.recording import Recording
-from birdid.data.species import Species
-from birdid.data.species_list import read_species
-from birdid.data.tables import RowError, read_table
+from birdid.datasets.file_index import FileIndex
+from birdid.datasets.manifest import COLUMNS, FILE_HEADINGS, SPECIES_COLUMNS, listed_species, row_species
+from birdid.datasets.recording import Recording
+from birdid.datasets.species_list import read_species
 from birdid.errors import BirdidError
+from birdid.tables.reader import RowError, read_table
+from birdid.taxonomy.species import Species
 
 _COLUMNS = {"path": [*FILE_HEADINGS, "id", *COLUMNS["id"]], **SPECIES_COLUMNS, "species_list": ["list"]}
 

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from birdid.data.annotations import Event
-from birdid.data.names import identify, is_unidentified
-from birdid.data.recording import Recording
-from birdid.data.species import Species
-from birdid.data.timed import attach_labels
+from birdid.datasets.annotations import Event
+from birdid.datasets.recording import Recording
+from birdid.datasets.timed import attach_labels
 from birdid.errors import BirdidError
 from birdid.evaluation.truth import Truth
 from birdid.models.model import Model
 from birdid.models.prior import Prior, boosted
+from birdid.taxonomy.names import identify, is_unidentified
+from birdid.taxonomy.species import Species
 
 
 @dataclass

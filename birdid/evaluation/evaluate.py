@@ -8,11 +8,8 @@ from typing import Any
 
 import msgspec
 
-from birdid.data.names import NameIndex, identify
-from birdid.data.options import typed_metadata
-from birdid.data.recording import Recording
-from birdid.data.species import Species
-from birdid.data.species_list import MAX_SUGGESTIONS, read_species
+from birdid.datasets.recording import Recording
+from birdid.datasets.species_list import MAX_SUGGESTIONS, read_species
 from birdid.errors import AudioError, BirdidError, UsageError
 from birdid.evaluation.candidates import read_candidates
 from birdid.evaluation.contestants import Contestant, ModelContestant, read_detections
@@ -26,6 +23,9 @@ from birdid.evaluation.truth import Truth, read_truth
 from birdid.models import catalog
 from birdid.models.model import Model
 from birdid.progress import Progress, no_progress
+from birdid.tables.typed import typed_metadata
+from birdid.taxonomy.names import NameIndex, identify
+from birdid.taxonomy.species import Species
 
 SEGMENT_S = 5.0
 

@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from birdid.data.annotations import Event
-from birdid.data.recording import Recording
-from birdid.data.species import Species
-from birdid.data.stretches import duration_of
-from birdid.data.timed import past_the_end
+from birdid.datasets.annotations import Event
+from birdid.datasets.recording import Recording
+from birdid.datasets.segments import duration_of
+from birdid.datasets.timed import past_the_end
 from birdid.errors import AudioError
 from birdid.evaluation.contestants import Contestant, ModelContestant, TableContestant
 from birdid.evaluation.grid import Grid, segment_count, shortest_tail_s
 from birdid.evaluation.listening import Audience
 from birdid.evaluation.marking import Marks, Sheet, joined, mark
-from birdid.models.batch import each_recording
 from birdid.models.logits import log_odds
+from birdid.parallel import each_recording
+from birdid.taxonomy.species import Species
 
 _SEGMENTS_AT_ONCE = 256
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from birdid.data.annotations import Event
-from birdid.data.species import Species
+from birdid.datasets.annotations import Event
+from birdid.taxonomy.species import Species
 
 _ROUNDING_S = 1e-6
 

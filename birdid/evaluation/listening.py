@@ -11,11 +11,11 @@ import msgspec
 import numpy as np
 
 from birdid.audio.stream import open_audio
-from birdid.data.recording import Recording
+from birdid.datasets.recording import Recording
 from birdid.errors import AudioError
-from birdid.models.hearing import Hearing, Windows
+from birdid.inference.scorer import Hearing, Windows
+from birdid.inference.windows import Windower
 from birdid.models.model import Model
-from birdid.models.windowing import Windower
 
 
 def variant(model: Model, **changes: Any) -> Model:

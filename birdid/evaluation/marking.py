@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from birdid.data.names import NameIndex
-from birdid.data.recording import Recording
-from birdid.data.species import Species
-from birdid.metrics import average_precision, foreground_ranks
+from birdid.datasets.recording import Recording
+from birdid.evaluation.metrics import average_precision, foreground_ranks
+from birdid.taxonomy.names import NameIndex
+from birdid.taxonomy.species import Species
 
 SUBMITTED = 100
 """BirdCLEF's scorer takes no more species for one recording or segment."""

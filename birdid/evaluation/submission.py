@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from birdid.audio.find import as_unicode
-from birdid.data.recording import Recording
-from birdid.data.species import Species
+from birdid.datasets.recording import Recording
 from birdid.errors import BirdidError
 from birdid.evaluation.marking import Marks, Sheet
 from birdid.files import replacing
 from birdid.models.logits import log_sum_exp, sigmoid
+from birdid.taxonomy.species import Species
 
 
 def media_ids(recordings: Sequence[Recording]) -> list[str]:

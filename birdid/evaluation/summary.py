@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from birdid.data.recording import Recording
-from birdid.data.splits import independent_groups
+from birdid.datasets.recording import Recording
+from birdid.datasets.splits import independent_groups
 from birdid.evaluation.contestants import ModelContestant
 from birdid.evaluation.examiner import Examiner
 from birdid.evaluation.marking import Marks, Sheet

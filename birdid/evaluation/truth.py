@@ -6,14 +6,14 @@ from pathlib import Path
 
 import msgspec
 
-from birdid.data.annotations import Event
-from birdid.data.datasets import in_split, read_dataset, resolve
-from birdid.data.metadata import Metadata
-from birdid.data.names import NameIndex, is_unidentified
-from birdid.data.recording import Dataset, Recording, lacking_audio
-from birdid.data.species import Species
-from birdid.data.timed import read_soundscapes
+from birdid.datasets.annotations import Event
+from birdid.datasets.dataset import in_split, read_dataset, resolve
+from birdid.datasets.recording import Dataset, Recording, lacking_audio
+from birdid.datasets.timed import read_soundscapes
 from birdid.errors import AudioError, BirdidError, UsageError
+from birdid.tables.time_and_place import Metadata
+from birdid.taxonomy.names import NameIndex, is_unidentified
+from birdid.taxonomy.species import Species
 
 
 @dataclass

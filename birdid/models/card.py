@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from birdid.data.species import Species
+from birdid.taxonomy.species import Species
 
 FORMAT_VERSION = 1
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from birdid.data.metadata import Metadata
 from birdid.models.card import Encoding
+from birdid.tables.time_and_place import Metadata
 
 DAY, MINUTE, LATITUDE, LONGITUDE, ELEVATION = range(5)
 COLUMNS = {"date": [DAY], "time": [MINUTE], "location": [LATITUDE, LONGITUDE], "elevation": [ELEVATION]}

@@ -9,12 +9,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from birdid.data.metadata import Metadata
-from birdid.data.species import Species
 from birdid.errors import UsageError
 from birdid.models import file, logits
 from birdid.models.graph import Device, Graph
 from birdid.models.prior import Prior, prior
+from birdid.tables.time_and_place import Metadata
+from birdid.taxonomy.species import Species
 
 
 class Model:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from birdid.data.metadata import Metadata
 from birdid.models.card import Card, Encoding, PlaceMember
 from birdid.models.encoding import COLUMNS, columns_of, encode, raw_values
 from birdid.models.graph import Graph
 from birdid.models.logits import log_odds, log_sum_exp, sigmoid, spread
+from birdid.tables.time_and_place import Metadata
 
 # In log-odds. Being common at a place must not turn a faint match into a detection.
 MAX_BOOST = 1.0

@@ -1,1 +1,1 @@
-"""The HTML report, review and per-species thresholds."""
+"""The HTML report."""

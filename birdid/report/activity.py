@@ -7,8 +7,8 @@ import numpy as np
 from birdid.report import charts
 from birdid.report.charts import Bars, Tick
 from birdid.report.effort import Effort, per_hour
-from birdid.report.sun import Sun
 from birdid.report.tally import Found
+from birdid.sites.sun import Sun
 
 MOST_SITES = 60
 MOST_CELLS = 6000

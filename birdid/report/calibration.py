@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from birdid.data.species import Species
 from birdid.errors import BirdidError
-from birdid.report import charts
-from birdid.report.fit import (
+from birdid.evidence.precision import (
     INTERVAL,
     STEPS,
     Fit,
@@ -21,8 +19,10 @@ from birdid.report.fit import (
     sample_of,
     score_counts,
 )
+from birdid.report import charts
 from birdid.report.rendering import render, write_page
-from birdid.survey.results import Batch, Filter, Results, Threshold
+from birdid.store.reader import Batch, Filter, Results, Threshold
+from birdid.taxonomy.species import Species
 
 PAGE_NAME = "calibration.html"
 

@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 
 from birdid.audio.find import natural_key
+from birdid.export.occupancy import LONGEST_BREAK_DAYS
 from birdid.report.charts import Tick
 from birdid.report.rendering import MONTHS, day_text
-from birdid.survey.export.occupancy import LONGEST_BREAK_DAYS
-from birdid.survey.results import SurveyFile
+from birdid.store.reader import SurveyFile
 
 NO_DAY, NO_HOUR = 0, 24
 MOST_COLUMNS = 200

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from birdid.survey.results import Filter, Results, Threshold
+from birdid.store.reader import Filter, Results, Threshold
 
 
 class Support(NamedTuple):

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from birdid.errors import AudioError
-from birdid.models.batch import in_order
+from birdid.evidence import media
+from birdid.evidence.clips import SpeechScreen, read_clip
+from birdid.parallel import in_order
 from birdid.progress import Progress
-from birdid.report import media
-from birdid.survey.clips import SpeechScreen, read_clip
-from birdid.survey.results import Detection, Results
+from birdid.store.reader import Detection, Results
 
 _MARKUP_BYTES = 2000
 

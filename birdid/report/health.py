@@ -8,7 +8,7 @@ import numpy as np
 
 from birdid.report import charts
 from birdid.report.effort import NO_DAY, Effort
-from birdid.survey.results import SurveyFile
+from birdid.store.reader import SurveyFile
 
 TROUBLES = ("failed", "silent", "partial", "remark")
 

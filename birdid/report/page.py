@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from birdid.errors import BirdidError, UsageError
+from birdid.evidence.clips import SpeechScreen
 from birdid.progress import Progress, no_progress
 from birdid.report import health
 from birdid.report.activity import Activity, hour_ticks
@@ -14,12 +15,11 @@ from birdid.report.effort import Effort
 from birdid.report.evidence import Evidence
 from birdid.report.gallery import Exhibit, Gallery
 from birdid.report.rendering import render, write_page
-from birdid.report.sun import sun_times
 from birdid.report.tally import Tally
-from birdid.survey.clips import SpeechScreen
-from birdid.survey.results import Filter, Results
-from birdid.survey.tally import best_score
-from birdid.survey.thresholds import check_kept
+from birdid.sites.sun import sun_times
+from birdid.store.counts import best_score
+from birdid.store.reader import Filter, Results
+from birdid.store.thresholds import check_kept
 
 PAGE_NAME = "report.html"
 MOST_BYTES = 14_000_000

@@ -8,8 +8,8 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from birdid.evidence.precision import ASSURANCE
 from birdid.files import replacing
-from birdid.report.fit import ASSURANCE
 from birdid.wording import counted
 
 STATIC = Path(__file__).with_name("static")

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from birdid.data.species import Species
 from birdid.report.effort import NO_DAY, NO_HOUR, Effort
-from birdid.survey.records import ANSWERS, ROW
-from birdid.survey.results import Detection, Filter, Results
+from birdid.store.reader import Detection, Filter, Results
+from birdid.store.records import ANSWERS, ROW
+from birdid.taxonomy.species import Species
 
 CANDIDATES = 20
 """For each species' clips: more than are shown, as some may hold speech or be unreadable."""

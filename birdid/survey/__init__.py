@@ -1,1 +1,1 @@
-"""The batch engine, the score store, sites and exports."""
+"""Planning and running `predict`."""

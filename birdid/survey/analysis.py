@@ -11,15 +11,15 @@ import msgspec
 import numpy as np
 
 from birdid.audio.find import as_unicode
-from birdid.audio.stamp import FileStamps
-from birdid.audio.stamps import read_stamps
+from birdid.audio.metadata.read import read_stamps
+from birdid.audio.metadata.record import FileStamps
 from birdid.audio.stream import AudioStream, open_audio
 from birdid.errors import AudioError
-from birdid.models.hearing import Hearing, Windows
+from birdid.inference.scorer import Hearing, Windows
 from birdid.models.logits import NOTHING
 from birdid.models.model import Model
-from birdid.survey.locate import fingerprint
-from birdid.survey.store import RANK, RANKING_LENGTH, SCORE, Entry, Settings
+from birdid.store.locate import fingerprint
+from birdid.store.scores import RANK, RANKING_LENGTH, SCORE, Entry, Settings
 
 MOST_SCORES = 20_000_000
 LONGEST_DAYS = 49  # The store counts milliseconds in 32 bits.

@@ -19,10 +19,10 @@ from distributed import Client, KilledWorker, Worker, WorkerPlugin, get_worker
 from birdid.errors import BirdidError, UsageError
 from birdid.models.graph import Device
 from birdid.models.model import Model
+from birdid.store.locate import fingerprint
+from birdid.store.scores import Settings
 from birdid.survey.analysis import Analysis, Job, Listener, failure
-from birdid.survey.locate import fingerprint
 from birdid.survey.plan import entry_now
-from birdid.survey.store import Settings
 
 _CONNECT_S = 10
 

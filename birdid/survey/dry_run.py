@@ -11,13 +11,13 @@ import msgspec
 from birdid.audio.stream import open_audio
 from birdid.errors import AudioError
 from birdid.progress import Progress
+from birdid.store.reader import Results
+from birdid.store.scores import STORE_NAME, Entry, Store
 from birdid.survey.analysis import Job, Listener, account_for, stamps_bytes, stamps_of
 from birdid.survey.engine import LocalCrew, analyse_all
 from birdid.survey.folder import continued
 from birdid.survey.plan import Account, make_plan
 from birdid.survey.request import Inputs, Options, Request, prepare
-from birdid.survey.results import Results
-from birdid.survey.store import STORE_NAME, Entry, Store
 
 _TRIAL_S = 2.0
 _TRIAL_AUDIO_S = 600

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from birdid.data.spreadsheet import open_sheet
 from birdid.errors import BirdidError, UsageError
-from birdid.files import replacing
-from birdid.models.embed import Embedded
-from birdid.survey.locate import absolute
+from birdid.files import absolute, replacing
+from birdid.inference.embedding import Embedded
+from birdid.tables.writer import open_sheet
 
 _WINDOW_COLUMNS = ("file", "start_s", "end_s")
 _DECIMALS = 5

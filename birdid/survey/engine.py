@@ -6,11 +6,11 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from time import monotonic
 from typing import Any, Protocol
 
-from birdid.models.batch import WorkerPool
 from birdid.models.model import Model
+from birdid.parallel import WorkerPool
 from birdid.progress import Progress
+from birdid.store.scores import Settings
 from birdid.survey.analysis import Analysis, Job, Listener
-from birdid.survey.store import Settings
 
 _BATCH_S = 0.5
 _FILES_AHEAD = 16

@@ -10,8 +10,8 @@ import msgspec
 
 from birdid.errors import BirdidError, UsageError
 from birdid.files import checksum_of
-from birdid.survey.store import STORE_NAME, Settings, Store
-from birdid.survey.tables import TABLE_NAMES
+from birdid.store.scores import STORE_NAME, Settings, Store
+from birdid.survey.outputs import TABLE_NAMES
 
 LOCK_NAME = ".lock"
 

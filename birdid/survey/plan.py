@@ -9,12 +9,12 @@ from pathlib import Path
 
 import msgspec
 
-from birdid.audio.stamps import read_stamps
+from birdid.audio.metadata.read import read_stamps
 from birdid.audio.stream import DISK_ERROR
 from birdid.errors import UsageError
+from birdid.store.locate import Locator, fingerprint, shared_length
+from birdid.store.scores import Entry, Store
 from birdid.survey.analysis import Job, stamps_bytes, stamps_of
-from birdid.survey.locate import Locator, fingerprint, shared_length
-from birdid.survey.store import Entry, Store
 
 # A FAT card holds local times, so all of them shift when the computer's clocks change.
 _ZONE_STEP_NS = 900 * 10**9

@@ -7,21 +7,21 @@ from typing import Any
 
 import msgspec
 
-from birdid.data.spreadsheet import write_csv
 from birdid.errors import BirdidError
 from birdid.progress import Progress
-from birdid.survey import tables
+from birdid.store.counts import Tally
+from birdid.store.reader import Results
+from birdid.store.records import SurveyFile
+from birdid.store.scores import Store
+from birdid.survey import outputs
 from birdid.survey.analysis import Analysis, stamps_of
 from birdid.survey.engine import Crew, LocalCrew, analyse_all
 from birdid.survey.folder import continued, keeping_edits, reserved
 from birdid.survey.plan import Account, Plan, key_of, make_plan
 from birdid.survey.priors import Priors
 from birdid.survey.ranking import RANKING_COLUMNS, Ranked, ranked, ranking_rows
-from birdid.survey.records import SurveyFile
 from birdid.survey.request import Inputs, Options, Request, prepare
-from birdid.survey.results import Results
-from birdid.survey.store import Store
-from birdid.survey.tally import Tally
+from birdid.tables.writer import write_csv
 
 _MANY_FILES = 50
 
@@ -39,19 +39,19 @@ class Prediction(Results):
         """Those that the model ran on: "cpu" or "cuda"."""
 
     def __repr__(self) -> str:
-        tally = Tally(self, tables.AS_PREDICTED)
+        tally = Tally(self, outputs.AS_PREDICTED)
         count, files = sum(one.detections for one in tally.expected), tally.statuses
         return f"<{count} detections by {self.card.name} in {files.total()} files, {files['failed']} failed>"
 
     def table(self, unexpected: bool = False) -> list[dict[str, Any]]:
         """The rows of detections.csv, or of unexpected.csv, as `pandas.DataFrame` takes them."""
-        batches = self.batches(tables.AS_PREDICTED)
-        rows = (row for batch in batches for row in tables.detection_rows(self, batch, unexpected))
-        return [dict(zip(tables.DETECTION_COLUMNS, row, strict=True)) for row in rows]
+        batches = self.batches(outputs.AS_PREDICTED)
+        rows = (row for batch in batches for row in outputs.detection_rows(self, batch, unexpected))
+        return [dict(zip(outputs.DETECTION_COLUMNS, row, strict=True)) for row in rows]
 
     def file_table(self) -> list[dict[str, Any]]:
         """The rows of files.csv."""
-        return [dict(zip(tables.FILE_COLUMNS, row, strict=True)) for row in tables.file_rows(self.files)]
+        return [dict(zip(outputs.FILE_COLUMNS, row, strict=True)) for row in outputs.file_rows(self.files)]
 
     def ranked(self, top: int = 5, files: Iterable[SurveyFile] | None = None) -> Iterator[Ranked]:
         """The most likely species of each whole recording."""
@@ -171,11 +171,11 @@ def _write_tables(prediction: Prediction) -> None:
         return
     try:
         with keeping_edits(prediction.store, folder, prediction.problems):
-            tables.write_tables(prediction, folder)
+            outputs.write_tables(prediction, folder)
             if top:
-                write_csv(folder / tables.RANKING, RANKING_COLUMNS, ranking_rows(prediction.ranked(top)))
+                write_csv(folder / outputs.RANKING, RANKING_COLUMNS, ranking_rows(prediction.ranked(top)))
             else:
-                (folder / tables.RANKING).unlink(missing_ok=True)  # It would no longer agree with the others.
+                (folder / outputs.RANKING).unlink(missing_ok=True)  # It would be out of date.
     except OSError as error:
         raise BirdidError(
             f"{folder}: the tables could not be written ({error.strerror}). The scores are kept: free some"

@@ -4,11 +4,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from birdid.data.metadata import Metadata
 from birdid.models.model import Model
 from birdid.models.prior import Prior, birdnet_week, boosted
-from birdid.survey.placement import Placement
-from birdid.survey.store import PLACED
+from birdid.sites.context import Placement
+from birdid.store.scores import PLACED
+from birdid.tables.time_and_place import Metadata
 
 _PLACES_AT_ONCE = 64
 

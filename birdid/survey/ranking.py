@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from birdid.data.species import Species
+from birdid.store.queries import DECIMALS
+from birdid.store.reader import Results
+from birdid.store.records import SurveyFile
 from birdid.survey.priors import Priors
-from birdid.survey.records import SurveyFile
-from birdid.survey.results import Results
-from birdid.survey.selection import DECIMALS
+from birdid.taxonomy.species import Species
 
 RANKING_COLUMNS = (
     *("file", "rank", "scientific_name", "common_name", "score", "confidence", "unexpected", "site"),

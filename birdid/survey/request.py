@@ -9,26 +9,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, get_args
 
 from birdid.audio.find import as_unicode, find_audio
-from birdid.data import options as typed
-from birdid.data.metadata import Metadata
-from birdid.data.options import parse_option
 from birdid.errors import BirdidError, UsageError
+from birdid.files import absolute
+from birdid.inference.channels import Channel
+from birdid.inference.scorer import Hearing
 from birdid.models import catalog
-from birdid.models.batch import available_cores
-from birdid.models.channels import Channel
 from birdid.models.graph import Device
-from birdid.models.hearing import Hearing
 from birdid.models.model import Model
-from birdid.survey.locate import absolute
-from birdid.survey.placing import Placer
-from birdid.survey.site_table import SiteTable, read_site_table
-from birdid.survey.store import FLOOR, RANKING_LENGTH, Settings
-from birdid.survey.thresholds import THRESHOLDS_NAME, as_the_model_names_them, read_thresholds
-from birdid.survey.zones import parse_zone
+from birdid.parallel import available_cores
+from birdid.sites.resolve import Placer
+from birdid.sites.site_table import SiteTable, read_site_table
+from birdid.sites.zones import parse_zone
+from birdid.store.scores import FLOOR, RANKING_LENGTH, Settings
+from birdid.store.thresholds import THRESHOLDS_NAME, as_the_model_names_them, read_thresholds
+from birdid.tables import typed
+from birdid.tables.time_and_place import Metadata
+from birdid.tables.typed import parse_option
 from birdid.wording import listed
 
 if TYPE_CHECKING:
-    from birdid.data.names import NameIndex
+    from birdid.taxonomy.names import NameIndex
 
 MOST_WORKERS = 256
 
@@ -171,13 +171,13 @@ def _birdid_version() -> str:
 
 
 def _name_index(model: Model, locale: str | None) -> "NameIndex":
-    from birdid.data.names import NameIndex  # Most runs need no names, and start sooner without them.
+    from birdid.taxonomy.names import NameIndex  # Most runs need no names, and start sooner without them.
 
     return NameIndex(model.species(locale))
 
 
 def _listed(species: str | Path | Sequence[str], index: "NameIndex", problems: list[str]) -> tuple[int, ...]:
-    from birdid.data.species_list import match_names, read_species_list
+    from birdid.datasets.species_list import match_names, read_species_list
 
     if isinstance(species, str | Path):
         indices, unmatched = read_species_list(Path(species), index)

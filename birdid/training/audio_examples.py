@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from birdid.inference.windows import padded_windows
 from birdid.models.frontends import network_input
-from birdid.models.windowing import padded_windows
 from birdid.training.augment import Mixer, colour
 from birdid.training.examples import Batch, Labels
 from birdid.training.excerpts import HELD_OUT_NOISES, NOISE, Excerpts

@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from birdid.data.recording import Recording
-from birdid.data.species import Species
+from birdid.datasets.recording import Recording
 from birdid.errors import BirdidError
+from birdid.taxonomy.species import Species
 
 FOREGROUND, BACKGROUND = 2, 1
 """The marks of a species in an example. They are also the paper's fg/bg targets."""

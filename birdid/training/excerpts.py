@@ -6,7 +6,7 @@ import numpy as np
 import soxr
 
 from birdid.audio.stream import read_mono
-from birdid.data.stretches import duration_of
+from birdid.datasets.segments import duration_of
 from birdid.models.stft import magnitudes
 from birdid.training.examples import Labels
 from birdid.training.noise import Rng, any_noise, log_uniform

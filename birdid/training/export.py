@@ -11,11 +11,11 @@ import torch
 from onnxscript import ir, optimizer
 
 from birdid.errors import BirdidError
+from birdid.inference.one_pass import LOCAL_OUTPUT
 from birdid.models.frontends import network_input
 from birdid.models.graph import Graph
-from birdid.models.one_pass import LOCAL_OUTPUT
-from birdid.nets.audio import AudioNet
 from birdid.training.losses import log_probabilities
+from birdid.training.nets.audio import AudioNet
 from birdid.training.networks import geometry
 from birdid.training.recipe import Recipe
 

@@ -13,9 +13,9 @@ import torch
 from msgspec.structs import replace
 
 from birdid.errors import BirdidError
+from birdid.evaluation.metrics import map_fg
 from birdid.files import replacing
-from birdid.metrics import map_fg
-from birdid.models.batch import available_cores, map_ahead
+from birdid.parallel import available_cores, map_ahead
 from birdid.training.examples import FOREGROUND, Batch, Examples
 from birdid.training.losses import LOSSES
 from birdid.training.recipe import Recipe

@@ -11,10 +11,10 @@ from birdid.errors import UsageError
 from birdid.models.card import Encoding, Geometry, Member
 from birdid.models.encoding import encode, raw_values
 from birdid.models.model import Model
-from birdid.nets import koh, schlueter
-from birdid.nets.audio import AudioNet
-from birdid.nets.frontend import MelCompression
-from birdid.nets.metadata import MetadataNet
+from birdid.training.nets import koh, schlueter
+from birdid.training.nets.audio import AudioNet
+from birdid.training.nets.frontend import MelCompression
+from birdid.training.nets.metadata import MetadataNet
 from birdid.training.recipe import Recipe
 
 GEOMETRIES = {"plain": schlueter.PLAIN_GEOMETRY, "residual": schlueter.RESIDUAL_GEOMETRY}
@@ -31,7 +31,7 @@ def _schlueter(trunk: Callable[[int], torch.nn.Module], recipe: Recipe, classes:
 
 
 def _timm(recipe: Recipe, classes: int) -> AudioNet:
-    from birdid.nets.pretrained import PretrainedTrunk
+    from birdid.training.nets.pretrained import PretrainedTrunk
 
     outputs = classes + recipe.attention_heads
     trunk = PretrainedTrunk(

@@ -9,12 +9,12 @@ import numpy as np
 import soundfile
 
 from birdid.audio.stream import open_audio, read_mono
-from birdid.data.manifest import MANIFEST_NAME, write_manifest
-from birdid.data.recording import Dataset, Stretch, lacking_audio
-from birdid.data.stretches import duration_of
+from birdid.datasets.manifest import MANIFEST_NAME, write_manifest
+from birdid.datasets.recording import Dataset, Stretch, lacking_audio
+from birdid.datasets.segments import duration_of
 from birdid.errors import AudioError, BirdidError, UsageError
 from birdid.files import replacing
-from birdid.models.batch import attempts
+from birdid.parallel import attempts
 from birdid.progress import Progress, no_progress
 
 SAMPLE_RATE = 32_000

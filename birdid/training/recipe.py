@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from birdid.data.tables import read_text
 from birdid.errors import UsageError
 from birdid.models.card import Frontend
+from birdid.tables.reader import read_text
 
 DEFAULT = "default"
 _FREE_TEXT = ("about", "place_recipe", "trunk")

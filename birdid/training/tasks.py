@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from birdid.errors import UsageError
 from birdid.models.card import AudioMember, Encoding, PlaceMember
 from birdid.models.model import Model
-from birdid.nets.koh import ImageNet
-from birdid.nets.metadata import JointNet
 from birdid.training.audio_examples import AudioExamples
 from birdid.training.examples import Examples, Labels
 from birdid.training.image_examples import ImageExamples
+from birdid.training.nets.koh import ImageNet
+from birdid.training.nets.metadata import JointNet
 from birdid.training.networks import AUDIO_NETWORKS, metadata_network, reopen, trained_recipe
 from birdid.training.place_examples import PlaceExamples, fit_encoding
 from birdid.training.recipe import Recipe

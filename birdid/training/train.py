@@ -13,8 +13,8 @@ import msgspec
 import numpy as np
 import torch
 
-from birdid.data.datasets import read_dataset
-from birdid.data.recording import Dataset
+from birdid.datasets.dataset import read_dataset
+from birdid.datasets.recording import Dataset
 from birdid.models import catalog
 from birdid.models.card import Card
 from birdid.models.file import write_model

@@ -6,8 +6,8 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from birdid.audio.name_stamp import name_stamp
-from birdid.audio.stamps import read_stamps
+from birdid.audio.metadata.file_names import name_stamp
+from birdid.audio.metadata.read import read_stamps
 from birdid.audio.stream import open_audio
 from birdid.errors import AudioError
 from tests.audio.build import RATE, bext, chirp, comment, encode, gap_marker, guano, wamd, wav

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from birdid.audio.name_stamp import name_stamp
-from birdid.audio.stamp import FileStamps
-from birdid.audio.stamps import read_stamps
+from birdid.audio.metadata.file_names import name_stamp
+from birdid.audio.metadata.read import read_stamps
+from birdid.audio.metadata.record import FileStamps
 from birdid.audio.stream import open_audio
 from tests.audio.build import bext, chirp, comment, encode, guano, wamd, wav
 

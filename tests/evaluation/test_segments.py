@@ -6,8 +6,8 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from birdid import metrics
-from birdid.data.annotations import Event
+from birdid.datasets.annotations import Event
+from birdid.evaluation import metrics
 from birdid.evaluation.evaluate import evaluate
 from birdid.evaluation.grid import Grid
 from birdid.evaluation.marking import Sheet, mark

@@ -7,9 +7,8 @@ from html import unescape
 import numpy as np
 import pytest
 
-from birdid.data.species import HUMAN_SPEECH, Species
+from birdid.taxonomy.species import HUMAN_SPEECH, Species
 from tests import tones
-from tests.survey.export.conftest import survey, survey_of  # noqa: F401 (fixtures)
 
 MARKUP = '<img src=x onerror="window.hacked=1"></script>{{ 7*7 }}'
 TIT = Species("Parus <i>major</i>", f"Mésange {MARKUP}")
@@ -39,7 +38,7 @@ def report(cli):
 
 
 @pytest.fixture
-def marked_up(survey_of, monkeypatch):  # noqa: F811
+def marked_up(survey_of, monkeypatch):
     """Four tits and two blackbirds, at sites whose names are markup and formulas."""
     monkeypatch.setitem(tones.HERTZ, TIT, 2000)
     made = survey_of(tones.BLACKBIRD, TIT, HUMAN_SPEECH)

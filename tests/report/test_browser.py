@@ -2,7 +2,7 @@
 
 import pytest
 
-from birdid.survey.results import open_results
+from birdid.store.reader import open_results
 from tests.report.conftest import MARKUP, TIT
 
 playwright = pytest.importorskip("playwright.sync_api")

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from birdid.data.datasets import read_dataset
-from birdid.data.species import Species
-from birdid.survey.results import Filter, open_results
+from birdid.datasets.dataset import read_dataset
+from birdid.store.reader import Filter, open_results
+from birdid.taxonomy.species import Species
 from tests.report.conftest import drawn_verdicts, text_of
 from tests.tones import BLACKBIRD, GREAT_TIT, tone, tone_model
 

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from birdid.report.fit import Sample, chance_right, fit_threshold, sample_of, score_counts
-from birdid.survey.records import ANSWERS, ROW
+from birdid.evidence.precision import Sample, chance_right, fit_threshold, sample_of, score_counts
+from birdid.store.records import ANSWERS, ROW
 from tests.report.conftest import drawn_verdicts
 
 

@@ -10,13 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from birdid.data.species import HUMAN_SPEECH
 from birdid.models import catalog
 from birdid.report import page
 from birdid.report.effort import MOST_COLUMNS, Calendar, Effort, per_hour
-from birdid.report.sun import sun_times
 from birdid.report.tally import Tally
-from birdid.survey.results import Filter, open_results
+from birdid.sites.sun import sun_times
+from birdid.store.reader import Filter, open_results
+from birdid.taxonomy.species import HUMAN_SPEECH
 from tests.report.conftest import MARKUP, text_of
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, tone, tone_model
 

@@ -6,10 +6,10 @@ import pytest
 import requests
 import soundfile
 
-from birdid.data.species import HUMAN_SPEECH
-from birdid.report.sampling import Review
-from birdid.report.server import create_app
-from birdid.survey.results import open_results
+from birdid.evidence.queues import Review
+from birdid.store.reader import open_results
+from birdid.taxonomy.species import HUMAN_SPEECH
+from birdid.web.server import create_app
 from tests.report.conftest import drawn_verdicts, text_of
 from tests.tones import BLACKBIRD, GREAT_TIT, tone
 

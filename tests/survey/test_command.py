@@ -11,12 +11,12 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from birdid.data.species import HUMAN_SPEECH, Species
 from birdid.errors import UsageError
 from birdid.models import catalog
 from birdid.models.file import write_model
+from birdid.store.reader import Threshold, open_results
 from birdid.survey.predict import predict
-from birdid.survey.results import Threshold, open_results
+from birdid.taxonomy.species import HUMAN_SPEECH, Species
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, tone
 
 COLUMNS = "file,start_s,end_s,scientific_name,common_name,confidence,site,start_time"
@@ -61,7 +61,7 @@ def test_a_short_run_imports_nothing_heavy(chorus):
     err = chorus.start(env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).communicate()[1]
     imported = {line.rpartition("|")[2].strip() for line in err.splitlines()}
     assert "onnxruntime" in imported
-    assert not imported & {"onnx", "av", "soundfile", "distributed", "torch", "birdid.data.names"}
+    assert not imported & {"onnx", "av", "soundfile", "distributed", "torch", "birdid.taxonomy.names"}
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 from birdid.audio.wav import WavDecoder
+from birdid.store.reader import open_results
 from birdid.survey import engine
 from birdid.survey.folder import reserved
 from birdid.survey.predict import predict
-from birdid.survey.results import open_results
 from tests.audio.build import comment
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, tone, tone_model
 
@@ -196,7 +196,8 @@ def test_a_newer_or_damaged_store_is_named(season):
 _STOP_AFTER_A_FILE = """
 import os, signal, sys
 from birdid.cli.app import main
-from birdid.survey import engine, store
+from birdid.store import scores as store
+from birdid.survey import engine
 
 engine._FILES_AHEAD, engine._BATCH_S, save = 1, 0.001, store.Store.save_scores
 
@@ -305,7 +306,7 @@ def test_many_files_are_streamed_and_the_first_come_early(season, analysed, monk
     fill(season, 30)
     expected, begun = season.unbroken_tables("--top", 1), []
     analysed.clear()
-    monkeypatch.setattr("birdid.survey.store._PAGE", 7)
+    monkeypatch.setattr("birdid.store.scores._PAGE", 7)
     monkeypatch.setattr(engine, "_BATCH_S", 1e-4)
     monkeypatch.setattr(engine, "_FILES_AHEAD", 2)
     options = {"model": season.model, "output": season.results, "top": 1, "workers": 1}

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import soundfile
 
-from birdid.data.species import Species
 from birdid.evaluation import listening
 from birdid.evaluation.evaluate import evaluate
 from birdid.models.catalog import load
-from birdid.training.ensembles.blend import ensemble, search_and_check
-from birdid.training.ensembles.search import Predictions
+from birdid.taxonomy.species import Species
+from birdid.training.ensemble.blend import ensemble, search_and_check
+from birdid.training.ensemble.search import Predictions
 from tests.places import place_model
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, HERTZ, tone, tone_model
 

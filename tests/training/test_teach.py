@@ -8,19 +8,19 @@ import soundfile
 from msgspec.structs import replace
 
 from birdid.audio.find import find_audio
-from birdid.data.datasets import read_dataset
-from birdid.data.metadata import Metadata
-from birdid.data.recording import Dataset
+from birdid.datasets.dataset import read_dataset
+from birdid.datasets.recording import Dataset
 from birdid.errors import BirdidError
+from birdid.inference.scorer import Hearing
 from birdid.models.builder import Builder
 from birdid.models.card import Calibration
 from birdid.models.file import write_model
-from birdid.models.hearing import Hearing
 from birdid.models.model import Model
-from birdid.training.teaching import hearing
-from birdid.training.teaching.check import Check
-from birdid.training.teaching.fit import Lesson
-from birdid.training.teaching.teach import teach
+from birdid.tables.time_and_place import Metadata
+from birdid.training.transfer import hearing
+from birdid.training.transfer.check import Check
+from birdid.training.transfer.fit import Lesson
+from birdid.training.transfer.teach import teach
 from tests.birdnet import birdnet, birdnet_files  # noqa: F401
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, HERTZ, tone_model
 

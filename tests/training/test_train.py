@@ -10,10 +10,10 @@ import pytest
 import soundfile
 import torch
 
-from birdid.models import one_pass
+from birdid.inference import one_pass
+from birdid.inference.scorer import Hearing
 from birdid.models.catalog import load
 from birdid.models.frontends import network_input
-from birdid.models.hearing import Hearing
 from birdid.training import loop
 from birdid.training.networks import reopen
 from birdid.training.recipe import load_recipe, parse_change, presets

@@ -5,7 +5,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from birdid.data import fetch
+from birdid import fetch
 from tests.birdnet import birdnet, birdnet_files, peer  # noqa: F401
 
 

@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from birdid.data.fetch import ATTEMPTS, DownloadError, fetch
+from birdid.fetch import ATTEMPTS, DownloadError, fetch
 
 CONTENT = bytes(range(256)) * 4000
 PINNED = {"size": len(CONTENT), "sha256": hashlib.sha256(CONTENT).hexdigest()}
@@ -62,7 +62,7 @@ def test_offline_the_message_says_what_to_fetch_by_hand(cli, server, monkeypatch
     with socket.socket() as deaf:  # Ours, and not listening.
         deaf.bind(("127.0.0.1", 0))
         address = f"http://127.0.0.1:{deaf.getsockname()[1]}/"
-        monkeypatch.setattr("birdid.models.pretrained.v24.ADDRESS", address)
+        monkeypatch.setattr("birdid.models.birdnet.v24.ADDRESS", address)
         code, _, err = cli("models", "install", "birdnet-2.4")
     assert code == 1
     assert "is this computer online?" in err

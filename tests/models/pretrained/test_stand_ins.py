@@ -10,9 +10,9 @@ import pytest
 import soundfile
 
 from birdid.models import catalog
+from birdid.models.birdnet import v30
 from birdid.models.builder import Builder
-from birdid.models.pretrained import v30
-from birdid.models.pretrained.source import Download
+from birdid.models.source import Download
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, tone, tone_model
 
 AUDIO, RANGE = "BirdNET+_V3.0_Global_12K_", "BirdNET+_Geomodel_V3.0.5_Global_14K"

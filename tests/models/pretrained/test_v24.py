@@ -12,14 +12,14 @@ import pytest
 import soundfile
 
 from birdid.audio.stream import open_audio, read_mono
-from birdid.data.metadata import Metadata
+from birdid.inference.scorer import Hearing
 from birdid.models import catalog
+from birdid.models.birdnet import v24
+from birdid.models.birdnet.flatbuffer import read_tflite
+from birdid.models.birdnet.v24_range import convert_range
 from birdid.models.graph import Graph
-from birdid.models.hearing import Hearing
-from birdid.models.pretrained import v24
-from birdid.models.pretrained.flatbuffer import read_tflite
-from birdid.models.pretrained.source import Download
-from birdid.models.pretrained.v24_range import convert_range
+from birdid.models.source import Download
+from birdid.tables.time_and_place import Metadata
 
 AUDIO, RANGE, LABELS = (
     f"BirdNET_GLOBAL_6K_V2.4_{end}"

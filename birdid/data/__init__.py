@@ -1,1 +1,0 @@
-"""Species names, tables, data sets and timed labels."""

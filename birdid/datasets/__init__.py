@@ -1,0 +1,1 @@
+"""Labelled recordings: manifests, annotations and splits."""

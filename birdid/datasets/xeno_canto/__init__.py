@@ -1,0 +1,1 @@
+"""Building a training set from Xeno-canto."""

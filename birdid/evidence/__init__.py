@@ -1,0 +1,1 @@
+"""What counts as a record, and what to check next."""

@@ -1,0 +1,87 @@
+"""A clip as a picture and as a sound that any browser plays."""
+
+import io
+from typing import NamedTuple
+
+import numpy as np
+import soundfile
+import soxr
+from PIL import Image
+
+from birdid.evidence.clips import Clip
+from birdid.report.charts import Tick, ticks_between
+from birdid.store.reader import Detection
+
+HIGHEST_HZ = 12_000
+
+_FFT_SIZE = 512
+_RANGE_DB = (20, 55)  # The least and the most that lies between paper and full ink.
+_NOISE_DB = 6.5
+_SMOOTHING_BINS = 12
+_INKS = np.array([(255, 255, 255), (168, 205, 200), (48, 124, 128), (14, 54, 74), (4, 12, 24)])
+_MOST_GAIN = 30
+
+
+class Axes(NamedTuple):
+    seconds: list[Tick]
+    """From the start of the clip."""
+    kilohertz: list[Tick]
+    before: float
+    """The percentage of the clip that precedes the detection."""
+    after: float
+
+
+def axes(clip: Clip, detection: Detection) -> Axes:
+    length_s = clip.end_s - clip.start_s
+    before, after = (
+        max(s, 0) / length_s for s in (detection.start_s - clip.start_s, clip.end_s - detection.end_s)
+    )
+    kilohertz = ticks_between(0, _top_hz(clip) / 1000, 6)
+    return Axes(ticks_between(0, length_s, 7), kilohertz, round(before * 100, 2), round(after * 100, 2))
+
+
+def _top_hz(clip: Clip) -> float:
+    return min(clip.sample_rate / 2, HIGHEST_HZ)
+
+
+def spectrogram(clip: Clip, width: int, quality: int) -> bytes:
+    """WebP, linear in frequency. The background noise sets the white, so faint calls show as well as loud."""
+    samples = soxr.resample(clip.samples - clip.samples.mean(), clip.sample_rate, 2 * _top_hz(clip))
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, _FFT_SIZE // 2), _FFT_SIZE)
+    frames = frames[((np.arange(width) + 0.5) * len(samples) / width).astype(int)]
+    decibels = 20 * np.log10(np.abs(np.fft.rfft(frames * np.hanning(_FFT_SIZE))).T + 1e-6)
+    above = decibels - _background(decibels)[:, None]
+    peak = np.quantile(above, 0.9995)
+    white = max(_NOISE_DB, peak - _RANGE_DB[1])
+    ink = np.clip((above[::-1] - white) / max(peak - white, _RANGE_DB[0]), 0, 1)
+    stops = np.linspace(0, 1, len(_INKS))
+    pixels = np.stack([np.interp(ink, stops, channel) for channel in _INKS.T], -1).astype(np.uint8)
+    picture = io.BytesIO()
+    Image.fromarray(pixels).save(picture, "WEBP", quality=quality, method=2)
+    return picture.getvalue()
+
+
+def _background(decibels: np.ndarray) -> np.ndarray:
+    """The level of wind and water at each frequency. Smoothed, lest a held note be taken for it."""
+    steady = np.pad(np.quantile(decibels, 0.3, axis=1), _SMOOTHING_BINS, "edge")
+    smooth = np.median(np.lib.stride_tricks.sliding_window_view(steady, 2 * _SMOOTHING_BINS + 1), axis=1)
+    return np.maximum(smooth, np.median(smooth))
+
+
+def mp3(clip: Clip) -> bytes:
+    """Small, for mailing: 56 kbit/s."""
+    return _sound(clip, 32_000, format="MP3", bitrate_mode="CONSTANT", compression_level=0.92)
+
+
+def wav(clip: Clip) -> bytes:
+    """Without a codec's artefacts, for judging."""
+    return _sound(clip, 48_000, format="WAV", subtype="PCM_16")
+
+
+def _sound(clip: Clip, rate: int, **encoding: object) -> bytes:
+    """Louder, because field recordings are too quiet for a laptop's speakers."""
+    samples = soxr.resample(clip.samples - clip.samples.mean(), clip.sample_rate, rate)
+    gain = 0.7 / max(float(np.abs(samples).max(initial=0)), 0.7 / _MOST_GAIN)
+    sound = io.BytesIO()
+    soundfile.write(sound, samples * gain, rate, **encoding)
+    return sound.getvalue()

@@ -1,0 +1,97 @@
+"""The tables of Raven, Audacity, Kaleidoscope and BirdNET-Analyzer. None has a byte-order mark."""
+
+import os
+from collections.abc import Iterable
+from fractions import Fraction
+from pathlib import Path
+from typing import TextIO
+
+from birdid.export.job import FileRows, Job, each_row
+from birdid.tables.reader import as_text
+from birdid.tables.writer import SheetWriter
+from birdid.taxonomy.species import Species
+
+RAVEN_COLUMNS = (
+    *("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"),
+    *("Common Name", "Species Code", "Confidence", "Begin Path", "File Offset (s)", "Scientific Name"),
+)
+BIRDNET_COLUMNS = ("Start (s)", "End (s)", "Scientific name", "Common name", "Confidence", "File")
+KALEIDOSCOPE_COLUMNS = ("INDIR", "FOLDER", "IN FILE", "OFFSET", "DURATION", "TOP1MATCH", "TOP1DIST")
+
+_HIGHEST_HZ = 15_000
+
+
+def write_raven(job: Job, path: Path, found: Iterable[FileRows]) -> None:
+    """Times run on through the files of the list beside it. `File Offset` is the time within each."""
+    channel = job.results.settings.channel
+    view = ("Spectrogram 1", channel if isinstance(channel, int) else 1)
+    selections, elapsed, sequence = 0, Fraction(0), []
+    with open_text(path) as stream:
+        sheet = SheetWriter(stream, RAVEN_COLUMNS, "\t")
+        for file, rows in found:
+            offset_s, band = float(elapsed), (0, min(file.sample_rate // 2, _HIGHEST_HZ))
+            sheet.write(
+                (
+                    *(number, *view, round(offset_s + start_s, 6)),
+                    round(offset_s + min(end_s, file.duration_s), 6),
+                    *(*band, (one := job.results.species[index]).name, one.code or _label(one)),
+                    *(confidence, file.file, start_s, one.scientific_name),
+                )
+                for number, (_, start_s, end_s, index, confidence, _, _) in enumerate(
+                    each_row(rows), selections + 1
+                )
+            )
+            selections += len(rows)
+            elapsed += Fraction(round(file.duration_s * file.sample_rate), file.sample_rate)
+            sequence.append(file.file)
+    if not job.options.per_file:
+        with open_text(path.with_suffix(".list.txt")) as stream:
+            stream.writelines(f"{file}\n" for file in sequence)
+
+
+def write_audacity(job: Job, path: Path, found: Iterable[FileRows]) -> None:
+    with open_text(path) as stream:
+        for _, rows in found:
+            stream.writelines(
+                f"{start_s}\t{end_s}\t{as_text(' '.join(_label(job.results.species[index]).split()))}"
+                f"\t{confidence}\n"
+                for _, start_s, end_s, index, confidence, _, _ in each_row(rows)
+            )
+
+
+def write_kaleidoscope(job: Job, path: Path, found: Iterable[FileRows]) -> None:
+    species = job.results.species
+    with open_text(path) as stream:
+        sheet = SheetWriter(stream, KALEIDOSCOPE_COLUMNS)
+        for file, rows in found:
+            folder, name = os.path.split(file.file)
+            where = [_as_path(part) for part in (*os.path.split(folder), name)]
+            sheet.write(
+                (*where, start_s, round(end_s - start_s, 3), species[index].name, confidence)
+                for _, start_s, end_s, index, confidence, _, _ in each_row(rows)
+            )
+
+
+def write_birdnet(job: Job, path: Path, found: Iterable[FileRows]) -> None:
+    species = job.results.species
+    with open_text(path) as stream:
+        sheet = SheetWriter(stream, BIRDNET_COLUMNS)
+        for file, rows in found:
+            sheet.write(
+                (start_s, end_s, species[index].scientific_name, species[index].name, confidence, file.file)
+                for _, start_s, end_s, index, confidence, _, _ in each_row(rows)
+            )
+
+
+def open_text(path: Path) -> TextIO:
+    """Not through `replacing`: the whole export is staged, and syncing 100,000 small files takes an hour."""
+    return path.open("w", encoding="utf-8", errors="surrogateescape", newline="")
+
+
+def _label(species: Species) -> str:
+    return f"{species.scientific_name}_{species.name}"
+
+
+def _as_path(name: str) -> str:
+    """A name that looks like a formula cannot take an apostrophe here, because Kaleidoscope must find it."""
+    return name if as_text(name) == name else os.curdir + os.sep + name

@@ -1,0 +1,1 @@
+"""Turning BirdNET's files into birdid model files."""

@@ -1,1 +1,0 @@
-"""Turning other makers' models into birdid model files."""

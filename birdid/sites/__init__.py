@@ -1,0 +1,1 @@
+"""The site table, clocks, and each recording's time and place."""

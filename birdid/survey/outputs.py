@@ -1,0 +1,64 @@
+"""The tables that `predict` writes."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from birdid.store.reader import Results
+from birdid.store.records import Batch, Filter, SurveyFile
+from birdid.tables.writer import open_sheet
+
+DETECTIONS, UNEXPECTED, FILES, RANKING = TABLE_NAMES = (
+    "detections.csv",
+    "unexpected.csv",
+    "files.csv",
+    "ranking.csv",
+)
+
+DETECTION_COLUMNS = (
+    *("file", "start_s", "end_s", "scientific_name", "common_name", "confidence", "site", "start_time"),
+)
+FILE_COLUMNS = (
+    *("file", "status", "reason", "duration_s", "site", "start_time", "latitude", "longitude"),
+    *("elevation", "time_source", "place_source", "recorder", "sample_rate", "channels"),
+)
+
+AS_PREDICTED = Filter(reviewed=False)
+
+
+def detection_rows(results: Results, batch: Batch, unexpected: bool = False) -> Iterator[tuple]:
+    rows = batch.rows[batch.rows["unexpected"] == unexpected]
+    window, start_time = None, ""
+    for index, start_s, end_s, class_index, confidence, _, _ in rows.tolist():
+        file, species = batch.files[index], results.species[class_index]
+        if window != (index, start_s):
+            window, start_time = (index, start_s), file.placement.iso_at(start_s)
+        names = species.scientific_name, species.common_name
+        yield file.file, start_s, end_s, *names, confidence, file.placement.site, start_time
+
+
+def file_rows(files: Iterable[SurveyFile]) -> Iterator[tuple]:
+    for file in files:
+        at = file.placement
+        yield (
+            *(file.file, file.status, file.remarks, file.duration_s),
+            *(at.site, at.iso_at(0), at.latitude, at.longitude),
+            *(at.elevation, at.time_source, at.place_source, at.recorder),
+            *(file.sample_rate or None, file.channels or None),
+        )
+
+
+def write_tables(results: Results, folder: Path) -> None:
+    with (
+        open_sheet(folder / FILES, FILE_COLUMNS) as account,
+        open_sheet(folder / DETECTIONS, DETECTION_COLUMNS) as detections,
+        open_sheet(folder / UNEXPECTED, DETECTION_COLUMNS) as unexpected,
+    ):
+
+        def accounted_for() -> Iterator[SurveyFile]:
+            for files in results.pages():
+                account.write(file_rows(files))
+                yield from files
+
+        for batch in results.batches(AS_PREDICTED, accounted_for()):
+            detections.write(detection_rows(results, batch))
+            unexpected.write(detection_rows(results, batch, unexpected=True))

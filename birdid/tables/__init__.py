@@ -1,0 +1,1 @@
+"""Reading and writing tables; dates, numbers and positions as people type them."""

@@ -1,0 +1,51 @@
+"""The one CSV writer: Excel shows its accents, and never runs a cell as a formula."""
+
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from birdid.files import replacing
+from birdid.tables.reader import as_text
+
+_SUSPECT_STARTS = frozenset("'=+-@\t\r")
+
+
+class SheetWriter:
+    """Give numbers as numbers: `-3.5` is written as it is, and `"-3.5"` as text. None is an empty cell."""
+
+    def __init__(self, stream: TextIO, columns: Sequence[str], delimiter: str = ",") -> None:
+        self._writer = csv.writer(stream, delimiter=delimiter, lineterminator="\n")
+        self.write([columns])
+
+    def write(self, rows: Iterable[Iterable[object]]) -> None:
+        self._writer.writerows(
+            # A call for every cell would double the time.
+            [as_text(cell) if type(cell) is str and cell[:1] in _SUSPECT_STARTS else cell for cell in row]
+            for row in rows
+        )
+
+
+@contextmanager
+def open_sheet(
+    path: Path, columns: Sequence[str], delimiter: str = ",", bom: bool = True
+) -> Iterator[SheetWriter]:
+    """The file appears only once it is whole. Without the byte-order mark, Excel misreads UTF-8."""
+    with (
+        replacing(path) as temporary,
+        temporary.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream,
+    ):
+        stream.write("\ufeff" if bom else "")
+        yield SheetWriter(stream, columns, delimiter)
+
+
+def write_csv(
+    path: Path,
+    columns: Sequence[str],
+    rows: Iterable[Iterable[object]],
+    delimiter: str = ",",
+    bom: bool = True,
+) -> None:
+    with open_sheet(path, columns, delimiter, bom) as sheet:
+        sheet.write(rows)

@@ -1,0 +1,1 @@
+"""Species, and the names that they go by."""
