@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from birdid.audio.metadata.read import read_stamps
+from birdid.audio.metadata.read import read_metadata
 from birdid.audio.stream import open_audio
 
 KINDS = [
@@ -35,7 +35,7 @@ def write(path: Path, seconds: int, subtype: str, rate: int, channels: int) -> P
 
 
 def with_birdid(path: Path) -> None:
-    read_stamps(path)
+    read_metadata(path)
     with open_audio(path) as audio:
         deque(audio.blocks(), maxlen=0)
 

@@ -24,7 +24,7 @@ def write_results(folder: Path, detections: int) -> None:
     import numpy as np
 
     from birdid.models.card import Card
-    from birdid.sites.context import Placement
+    from birdid.sites.context import RecordingContext
     from birdid.store.scores import RANK, SCORE, Entry, Settings, Store
     from birdid.taxonomy.species import Species
 
@@ -40,7 +40,9 @@ def write_results(folder: Path, detections: int) -> None:
             path = folder.parent / site / f"{start:%Y%m%d_%H%M%S}.wav"
             entry = Entry(None, str(path), key=str(number), status="ok", duration_s=600.0, sample_rate=48_000)
             entry.placement = msgspec.json.encode(
-                Placement(site, start, start.date(), zone="Europe/Amsterdam", latitude=52.1, longitude=4.5)
+                RecordingContext(
+                    site, start, start.date(), zone="Europe/Amsterdam", latitude=52.1, longitude=4.5
+                )
             )
             scores = np.empty(PER_FILE, SCORE)
             scores["start_ms"] = np.sort(random.choice(200, PER_FILE, replace=False)) * 3000

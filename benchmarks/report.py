@@ -26,7 +26,7 @@ import soundfile
 from birdid.models.card import Card, PlaceMember
 from birdid.report.effort import Effort
 from birdid.report.tally import Tally
-from birdid.sites.context import Placement, zone_named
+from birdid.sites.context import RecordingContext, zone_named
 from birdid.store.locate import fingerprint
 from birdid.store.reader import Filter, open_results
 from birdid.store.scores import PLACED, RANK, SCORE, Entry, Settings, Store
@@ -79,7 +79,7 @@ def write_season(folder: Path, detections: int, species: list[Species]) -> None:
         for file in np.flatnonzero(recorded).tolist():
             start = datetime.datetime(2026, 3, 1, hour[file]) + datetime.timedelta(int(day[file]))
             start = start.replace(tzinfo=datetime.timezone(zone_named(ZONE).utcoffset(start)))
-            at = Placement(SITES[site[file]], start, start.date(), start.time(), ZONE, 52.1, 4.5)
+            at = RecordingContext(SITES[site[file]], start, start.date(), start.time(), ZONE, 52.1, 4.5)
             path = folder.parent / "audio" / at.site / f"{start:%Y%m%d_%H%M%S}.wav"
             entry = Entry(None, str(path), key=str(file), status="ok", placement=msgspec.json.encode(at))
             entry.duration_s, entry.sample_rate, entry.channels = FILE_S, RATE, 1

@@ -16,10 +16,12 @@ class UsageError(BirdidError):
 class AudioError(BirdidError):
     """One audio file could not be read. A batch reports it and goes on."""
 
-    def __init__(self, path: object, reason: str) -> None:
-        super().__init__(path, reason)
+    def __init__(self, path: object, reason: str, disk_error: bool = False) -> None:
+        super().__init__(path, reason, disk_error)
         self.path = path
         self.reason = reason
+        self.disk_error = disk_error
+        """The fault is the disk's, so another try may do better."""
 
     def __str__(self) -> str:
         return f"{self.path}: {self.reason}"

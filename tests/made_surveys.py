@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from birdid.models import catalog
-from birdid.sites.context import Placement
+from birdid.sites.context import RecordingContext
 from birdid.store.locate import fingerprint
 from birdid.store.reader import open_results
 from birdid.store.scores import PLACED, RANK, SCORE, Entry, Settings, Store
@@ -34,7 +34,7 @@ class Survey:
             soundfile.write(path, samples, RATE)
             seconds = len(samples) / RATE
         start = start and datetime.datetime.fromisoformat(start)
-        placement = Placement(start=start, date=start and start.date(), **place)
+        placement = RecordingContext(start=start, date=start and start.date(), **place)
         entry = Entry(None, str(path), fingerprint=fingerprint(path), key=name, status=status, reason=reason)
         entry.size = path.stat().st_size if path.exists() else 0
         if status != "failed":

@@ -4,12 +4,27 @@ import os
 import stat
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, Literal, Protocol
 
 import numpy as np
 
 BLOCK_SAMPLES = 1 << 19
 """In one block, over all channels: few enough to stay in the processor's cache."""
+
+
+Fault = Literal[
+    "cut_off",
+    "not_closed",
+    "damaged",
+    "disk_error",
+    "invalid_samples",
+    "silent",
+    "partly_silent",
+    "never_triggered",
+    "clipped",
+]
+Faults = dict[Fault, str]
+"""What is wrong with a recording: each kind, with the words for it that a user sees."""
 
 
 class FormatError(Exception):
@@ -19,7 +34,7 @@ class FormatError(Exception):
 class Decoder(Protocol):
     sample_rate: int
     channels: int
-    damage: list[str]
+    damage: Faults
     """Why some of the recording is missing. Complete once `read` has reached the end."""
 
     @property

@@ -10,7 +10,7 @@ from typing import BinaryIO, cast
 import av
 import numpy as np
 
-from birdid.audio.decoder import BLOCK_SAMPLES, FormatError, cut_off
+from birdid.audio.decoder import BLOCK_SAMPLES, Faults, FormatError, cut_off
 
 # No playlists: FFmpeg would follow them to other files and hosts.
 _CONTAINERS = "wav,w64,aiff,caf,au,flac,wv,mp3,ogg,mov,aac,amr,asf,matroska,avi,mpeg,mpegts"
@@ -61,7 +61,7 @@ def open_container(file: QuietFile) -> av.container.InputContainer:
 class FfmpegDecoder:
     def __init__(self, file: BinaryIO) -> None:
         self._file = QuietFile(file)
-        self.damage: list[str] = []
+        self.damage: Faults = {}
         with open_container(self._file) as container:
             if not container.streams.audio:
                 raise FormatError("it has no sound track")
@@ -91,7 +91,9 @@ class FfmpegDecoder:
                 if position is None:
                     position = start if stamped is None else min(stamped, start)
                 if stamped is not None and _TOLERANCE_S < (stamped - position) / rate < _LONGEST_GAP_S:
-                    self._report("damaged: missing stretches count as silence, so that times stay true")
+                    self.damage["damaged"] = (
+                        "damaged: missing stretches count as silence, so that times stay true"
+                    )
                     for first in range(max(position, start), stamped, rate):
                         yield np.zeros((min(rate, stamped - first), self.channels), np.float32)
                     position = stamped
@@ -102,10 +104,10 @@ class FfmpegDecoder:
             if self._file.error:
                 raise self._file.error
             if container.format.name == "ogg" and not _ogg_is_finished(self._file):
-                self._report("cut off: the end of the Ogg stream is missing")
+                self.damage["cut_off"] = "cut off: the end of the Ogg stream is missing"
         expected = self.expected_frames or 0
         if self._length_is_exact and position is not None and expected - position > 4 * _TOLERANCE_S * rate:
-            self._report(cut_off(position / rate, expected / rate))
+            self.damage["cut_off"] = cut_off(position / rate, expected / rate)
 
     def _seek(self, container: av.container.InputContainer, time_s: float) -> bool:
         if time_s <= 0 or not container.format.name.startswith(_EXACT_SEEK):
@@ -128,9 +130,9 @@ class FfmpegDecoder:
                 try:
                     yield from packet.decode()
                 except av.FFmpegError:
-                    self._report("damaged: some of it cannot be decoded")
+                    self.damage["damaged"] = "damaged: some of it cannot be decoded"
         except (av.FFmpegError, IndexError):  # PyAV raises the latter when a new stream appears midway
-            self._report("damaged: the end cannot be read")
+            self.damage["damaged"] = "damaged: the end cannot be read"
 
     def _converted(self, run: av.AudioFrame) -> list[np.ndarray]:
         """As floats of the first frame's rate and channels, which joined MP3s may change."""
@@ -141,13 +143,9 @@ class FfmpegDecoder:
         try:
             frames = resampler.resample(run) + resampler.resample(None)
         except (av.FFmpegError, ValueError):
-            self._report("damaged: some of it cannot be decoded")
+            self.damage["damaged"] = "damaged: some of it cannot be decoded"
             return []
         return [frame.to_ndarray().reshape(-1, self.channels) for frame in frames]
-
-    def _report(self, damage: str) -> None:
-        if damage not in self.damage:
-            self.damage.append(damage)
 
 
 def _joined(frames: Iterator[av.AudioFrame]) -> Iterator[tuple[float | None, av.AudioFrame]]:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 import soundfile
 
-from birdid.audio.decoder import BLOCK_SAMPLES, FormatError
+from birdid.audio.decoder import BLOCK_SAMPLES, Faults, FormatError
 
 _UNKNOWN_LENGTH = 1 << 62
 
@@ -23,7 +23,7 @@ class FlacDecoder:
     def __init__(self, file: BinaryIO, path: Path) -> None:
         # By name: through a Python file, libsndfile would take the GIL for every read and swallow its errors.
         self._file, self._name = file, os.fsencode(path) if os.name == "posix" else str(path)
-        self.damage: list[str] = []
+        self.damage: Faults = {}
         try:
             with _Sequential(self._name) as sound:
                 self.sample_rate, self.channels = sound.samplerate, sound.channels
@@ -53,5 +53,5 @@ class FlacDecoder:
             raise FormatError("the FLAC header is damaged: it does not describe the audio")
         self.damage = rest.damage
         if self.expected_frames is None:
-            self.damage.append("not closed by the recorder: the header gives no length")
+            self.damage["not_closed"] = "not closed by the recorder: the header gives no length"
         yield from rest.read(position)

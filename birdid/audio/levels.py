@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from birdid.audio.decoder import Faults
+
 SILENT = "silent: there is no signal at all"
 
 _INT16_SCALE = 1 / 32768
@@ -33,14 +35,20 @@ class Levels:
             self._clipped += int(np.count_nonzero(block >= limit) + np.count_nonzero(block <= -limit))
         return block if scale == 1 else np.multiply(block, np.float32(scale), dtype=np.float32)
 
-    def notes(self, triggered: bool) -> list[str]:
-        notes = []
+    def faults(self, triggered: bool) -> Faults:
+        faults: Faults = {}
         if self._invalid:
-            notes.append(f"{self._invalid} samples are NaN, infinite or absurdly large, and count as silence")
-        if self._samples and self._silent == self._samples:
-            notes.append("never triggered" if triggered else SILENT)
-        elif self._silent > _SILENT_SHARE * self._samples and not triggered:
-            notes.append(f"partly silent: no signal in about {self._silent / self._samples:.0%} of it")
-        if self._clipped > _CLIPPED_SHARE * self._samples:
-            notes.append(f"clipped: {self._clipped / self._samples:.1%} of the samples are at full scale")
-        return notes
+            words = "samples are NaN, infinite or absurdly large, and count as silence"
+            faults["invalid_samples"] = f"{self._invalid} {words}"
+        if not self._samples:
+            return faults
+        silent, clipped = self._silent / self._samples, self._clipped / self._samples
+        if triggered and silent == 1:
+            faults["never_triggered"] = "never triggered"
+        elif silent == 1:
+            faults["silent"] = SILENT
+        elif silent > _SILENT_SHARE and not triggered:
+            faults["partly_silent"] = f"partly silent: no signal in about {silent:.0%} of it"
+        if clipped > _CLIPPED_SHARE:
+            faults["clipped"] = f"clipped: {clipped:.1%} of the samples are at full scale"
+        return faults

@@ -9,7 +9,7 @@ from typing import BinaryIO, Self
 import numpy as np
 
 from birdid.audio import riff
-from birdid.audio.decoder import Decoder, FormatError, open_file, take
+from birdid.audio.decoder import Decoder, Faults, FormatError, open_file, take
 from birdid.audio.levels import Levels
 from birdid.audio.triggered import TriggeredDecoder
 from birdid.audio.wav import WavDecoder, convert_first
@@ -32,13 +32,13 @@ _TRIGGERED_COMMENT = re.compile(
 
 
 class AudioStream:
-    """One open recording. `duration_s`, `partial` and `notes` are complete after the last block."""
+    """One open recording. `duration_s`, `partial` and `faults` are complete after the last block."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.duration_s = 0.0
         self._levels = Levels()
-        self._read_error: list[str] = []
+        self._read_error: Faults = {}
         with _naming(path):
             self._file = open_file(path)
             try:
@@ -70,9 +70,13 @@ class AudioStream:
         return bool(self._decoder.damage or self._read_error)
 
     @property
-    def notes(self) -> list[str]:
+    def faults(self) -> Faults:
         triggered = isinstance(self._decoder, TriggeredDecoder)
-        return [*self._decoder.damage, *self._read_error, *self._levels.notes(triggered)]
+        return self._decoder.damage | self._read_error | self._levels.faults(triggered)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self.faults.values())
 
     def blocks(self, start_s: float = 0, end_s: float | None = None) -> Iterator[np.ndarray]:
         """Finite float32 arrays of (frames, channels), at the file's own rate. One iteration at a time."""
@@ -90,7 +94,8 @@ class AudioStream:
         except AudioError as error:
             if not frames:
                 raise
-            self._read_error = [f"unreadable after {self.duration_s:.1f} s: {error.reason}"]
+            words = f"unreadable after {self.duration_s:.1f} s: {error.reason}"
+            self._read_error = {"disk_error" if error.disk_error else "damaged": words}
         if not frames and not start and end_s is None:
             raise AudioError(self.path, "it holds no audio that can be decoded")
 
@@ -131,7 +136,7 @@ def _naming(path: Path) -> Iterator[None]:
     except FormatError as error:
         raise AudioError(path, str(error)) from None
     except OSError as error:
-        raise AudioError(path, f"{DISK_ERROR}{error.strerror or error}") from None
+        raise AudioError(path, f"{DISK_ERROR}{error.strerror or error}", disk_error=True) from None
 
 
 def _choose_decoder(file: BinaryIO, path: Path) -> Decoder:

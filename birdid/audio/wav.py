@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from birdid.audio.decoder import BLOCK_SAMPLES, FormatError, cut_off
+from birdid.audio.decoder import BLOCK_SAMPLES, Faults, FormatError, cut_off
 from birdid.audio.riff import Chunk
 
 _INTEGER, _FLOAT, _EXTENSIBLE, _W4V = 1, 3, 0xFFFE, 0x5741
@@ -36,16 +36,15 @@ class WavDecoder:
         self.expected_frames = self._data.size // self._frame_size
         self.damage = self._compare_with_header()
 
-    def _compare_with_header(self) -> list[str]:
+    def _compare_with_header(self) -> Faults:
         claimed = self._data.claimed_size // self._frame_size
         found_s, claimed_s = self.expected_frames / self.sample_rate, claimed / self.sample_rate
         if claimed > self.expected_frames:
-            return [cut_off(found_s, claimed_s)]
+            return {"cut_off": cut_off(found_s, claimed_s)}
         if claimed < self.expected_frames:
-            return [
-                f"not closed by the recorder: the header claims {claimed_s:.1f} s, {found_s:.1f} s are there"
-            ]
-        return []
+            lengths = f"the header claims {claimed_s:.1f} s, {found_s:.1f} s are there"
+            return {"not_closed": f"not closed by the recorder: {lengths}"}
+        return {}
 
     def read(self, start: int) -> Iterator[np.ndarray]:
         block_frames = max(BLOCK_SAMPLES // self.channels, 1)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
-from birdid.audio.metadata.read import read_stamps
+from birdid.audio.metadata.read import read_metadata
 from birdid.audio.metadata.record import is_plausible
 from birdid.datasets.manifest import COLUMNS, read_row, row_metadata
 from birdid.datasets.recording import Dataset, Recording
@@ -44,7 +44,7 @@ def read_sidecars(folder: Path) -> Dataset:
 
 
 def _from_stamps(audio: Path) -> Recording:
-    header, name = read_stamps(audio)
+    header, name = read_metadata(audio)
     today = datetime.date.today()
     start = next((s.start for s in (header, name) if s.start and is_plausible(s.start, today)), None)
     placed = name if header.latitude is None else header

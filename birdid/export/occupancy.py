@@ -11,7 +11,7 @@ import numpy as np
 from birdid.audio.find import natural_key
 from birdid.errors import BirdidError
 from birdid.export.job import Job
-from birdid.sites.context import Placement
+from birdid.sites.context import RecordingContext
 from birdid.store.reader import SurveyFile
 from birdid.store.records import ANSWERS
 from birdid.tables.writer import open_sheet
@@ -78,7 +78,7 @@ def _files_by_site(job: Job) -> dict[str, list[SurveyFile]]:
     return {site: sites[site] for site in sorted(sites, key=natural_key)}
 
 
-def _day_starts(placement: Placement, duration_s: float) -> Iterator[tuple[datetime.date, float]]:
+def _day_starts(placement: RecordingContext, duration_s: float) -> Iterator[tuple[datetime.date, float]]:
     """Each local day that a recording touches, and how far into the recording it begins."""
     day, start = placement.date_at(0), placement.start
     assert day is not None

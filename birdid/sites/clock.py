@@ -3,7 +3,7 @@
 import datetime
 from typing import NamedTuple
 
-from birdid.audio.metadata.record import FileStamps, is_plausible
+from birdid.audio.metadata.record import FileMetadata, is_plausible
 from birdid.sites.context import zone_named
 
 _AGREE = datetime.timedelta(seconds=60)
@@ -23,17 +23,17 @@ class Reading(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def read_clock(stamps: FileStamps, clock: Clock, today: datetime.date) -> Reading:
+def read_clock(metadata: FileMetadata, clock: Clock, today: datetime.date) -> Reading:
     """The header's time if it is plausible, or else the name's."""
     believed: list[tuple[datetime.datetime, str]] = []
     notes = []
-    for stamp in stamps:
-        if stamp.start is None:
+    for stated in metadata:
+        if stated.start is None:
             continue
-        if start := _corrected(stamp.start, clock, today):
-            believed.append((start, stamp.source))
+        if start := _corrected(stated.start, clock, today):
+            believed.append((start, stated.source))
         else:
-            notes.append(f"implausible date: {stamp.start.isoformat()} ({stamp.source}) was not used")
+            notes.append(f"implausible date: {stated.start.isoformat()} ({stated.source}) was not used")
     if not believed:
         return Reading(notes=tuple(notes[:1]))
     (start, source), (named, _) = believed[0], believed[-1]

@@ -20,7 +20,7 @@ def zone_named(name: str) -> datetime.tzinfo | None:
     return ZoneInfo(name) if name else None
 
 
-class Placement(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+class RecordingContext(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     site: str = ""
     start: datetime.datetime | None = None
     """The local time of the first sample, with a fixed offset where one is known."""
@@ -58,7 +58,7 @@ class Placement(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
             return self.date.isoformat() if self.date else ""
         return moment.isoformat(timespec="milliseconds" if moment.microsecond else "seconds")
 
-    def lacks_something_of(self, other: "Placement") -> bool:
+    def lacks_something_of(self, other: "RecordingContext") -> bool:
         fields = ("site", "date", "latitude", "zone", "species_list")
         return any(
             getattr(self, name) in ("", None) and getattr(other, name) not in ("", None) for name in fields

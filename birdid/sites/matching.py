@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from birdid.audio.find import as_unicode
-from birdid.audio.metadata.record import FileStamps
+from birdid.audio.metadata.record import FileMetadata
 from birdid.files import absolute
 from birdid.sites.site_table import Deployment, SiteTable
 
@@ -78,10 +78,10 @@ class SiteMatcher:
             for label in {rule.recorder, rule.site} - {""}:
                 self._by_label[label].append(rule)
 
-    def matches(self, path: str, stamps: FileStamps) -> list[Match]:
+    def matches(self, path: str, metadata: FileMetadata) -> list[Match]:
         path = _plain(path)
         folder, _, name = path.rpartition("/")
-        ids = {label for stamp in stamps for label in self._prefixes(stamp.recorder_id, True)}
+        ids = {label for stated in metadata for label in self._prefixes(stated.recorder_id, True)}
         # A folder or the start of a file's name may also spell a recorder or a site.
         folders = self._folders(folder)
         depths = {label: depth for depth, label in enumerate(folders, 1)}

@@ -5,9 +5,9 @@ import math
 from typing import NamedTuple
 
 from birdid.audio.find import as_unicode
-from birdid.audio.metadata.record import FileStamps, Stamp
+from birdid.audio.metadata.record import FileMetadata, SourceMetadata
 from birdid.sites.clock import Clock, Reading, local, read_clock
-from birdid.sites.context import Placement
+from birdid.sites.context import RecordingContext
 from birdid.sites.matching import SiteMatcher
 from birdid.sites.site_table import Deployment, SiteTable
 from birdid.tables.time_and_place import Metadata
@@ -24,7 +24,7 @@ class _Position(NamedTuple):
     longitude: float
 
 
-class Placer:
+class Resolver:
     def __init__(self, typed: Metadata, zone: str = "", table: SiteTable | None = None) -> None:
         self._typed, self._zone, self._table = typed, zone, table
         self._matcher = SiteMatcher(table) if table else None
@@ -39,19 +39,19 @@ class Placer:
             return []
         return [f"{self._table.path}: rows that match no file: {listed(unused, 10)}"]
 
-    def place(self, path: str, stamps: FileStamps) -> Placement:
-        row, reading, notes = self._choose_row(path, stamps)
+    def resolve(self, path: str, metadata: FileMetadata) -> RecordingContext:
+        row, reading, notes = self._choose_row(path, metadata)
         self._rows_used.add(row.row)
         typed, start = self._typed, reading.start
         notes += reading.notes
         if reading.source not in ("", "typed") and start and typed.date not in (None, start.date()):
             notes.append(f"the file has its own date: the typed {typed.date} was not used")
 
-        sources: list[tuple[str, Metadata | Deployment | Stamp]] = [
+        sources: list[tuple[str, Metadata | Deployment | SourceMetadata]] = [
             ("typed", typed),
             ("site table", row),
-            ("header", stamps.header),
-            ("file name", stamps.name),
+            ("header", metadata.header),
+            ("file name", metadata.name),
         ]
         positions = [
             _Position(source, one.latitude, one.longitude)
@@ -64,7 +64,7 @@ class Placer:
             if _kilometres(positions[0], other) > _SAME_PLACE_KM
         ]
         place_source, latitude, longitude = positions[0] if positions else ("", None, None)
-        return Placement(
+        return RecordingContext(
             site=row.site,
             start=start,
             date=start.date() if start else typed.date,
@@ -73,28 +73,28 @@ class Placer:
             latitude=latitude,
             longitude=longitude,
             elevation=next((one.elevation for _, one in sources if one.elevation is not None), None),
-            recorder=stamps.header.recorder_id or stamps.name.recorder_id,
+            recorder=metadata.header.recorder_id or metadata.name.recorder_id,
             species_list=as_unicode(row.species_list),
             time_source=reading.source,
             place_source=place_source,
             notes=tuple(notes),
         )
 
-    def _read(self, stamps: FileStamps, row: Deployment) -> Reading:
+    def _read(self, metadata: FileMetadata, row: Deployment) -> Reading:
         zone, (date, time, *_) = self._zone or row.zone, self._typed
-        reading = read_clock(stamps, Clock(zone, row.recorder_zone, row.correction), self._today)
+        reading = read_clock(metadata, Clock(zone, row.recorder_zone, row.correction), self._today)
         if reading.start or (date is None and time is None):
             return reading
         start = local(datetime.datetime.combine(date, time), zone) if date and time else None
         return Reading(start, "typed", reading.notes)
 
-    def _choose_row(self, path: str, stamps: FileStamps) -> tuple[Deployment, Reading, list[str]]:
+    def _choose_row(self, path: str, metadata: FileMetadata) -> tuple[Deployment, Reading, list[str]]:
         if not self._matcher:
-            return _NO_ROW, self._read(stamps, _NO_ROW), []
-        matches = self._matcher.matches(path, stamps)
+            return _NO_ROW, self._read(metadata, _NO_ROW), []
+        matches = self._matcher.matches(path, metadata)
         fitting = []
         for closeness, row in matches:
-            reading = self._read(stamps, row)
+            reading = self._read(metadata, row)
             if self._is_in_period(reading, row):
                 is_dated = reading.source not in ("", "typed")
                 fitting.append(((closeness, is_dated, bool(row.start or row.end)), row, reading))
@@ -118,7 +118,7 @@ class Placer:
         clocks = {(row.zone, row.recorder_zone, row.correction) for row in rows}
         zone, recorder_zone, correction = clocks.pop() if len(clocks) == 1 else Clock()
         row = _NO_ROW._replace(zone=zone, recorder_zone=recorder_zone, correction=correction)
-        return row, self._read(stamps, row), [note]
+        return row, self._read(metadata, row), [note]
 
     def _is_in_period(self, reading: Reading, row: Deployment) -> bool:
         """A file without any date may be in any period."""

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from birdid.audio.levels import SILENT
-from birdid.sites.context import Placement
+from birdid.sites.context import RecordingContext
 from birdid.store.labels import Answer
 from birdid.store.scores import Entry, Status
 from birdid.taxonomy.species import Species
@@ -43,7 +43,7 @@ class SurveyFile(msgspec.Struct, frozen=True, gc=False):
     """What was really read, exactly."""
     sample_rate: int
     channels: int
-    placement: Placement
+    placement: RecordingContext
     key: str
     fingerprint: str
 

@@ -12,7 +12,7 @@ import numpy as np
 from birdid.files import absolute
 from birdid.inference.channels import Channel
 from birdid.models.card import Card
-from birdid.sites.context import Placement
+from birdid.sites.context import RecordingContext
 from birdid.store.database import Database
 
 STORE_NAME = "scores.sqlite"
@@ -84,11 +84,11 @@ class Entry(msgspec.Struct, gc=False):
     stamps: bytes = b""
     placement: bytes = b""
 
-    def placed(self) -> Placement:
+    def placed(self) -> RecordingContext:
         return _PLACEMENTS.decode(self.placement)
 
 
-_PLACEMENTS = msgspec.json.Decoder(Placement)
+_PLACEMENTS = msgspec.json.Decoder(RecordingContext)
 _COLUMNS = ", ".join(Entry.__struct_fields__)
 _PAGE = 900  # Older SQLite takes 999 values in a statement.
 

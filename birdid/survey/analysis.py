@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 
 from birdid.audio.find import as_unicode
-from birdid.audio.metadata.read import read_stamps
-from birdid.audio.metadata.record import FileStamps
+from birdid.audio.metadata.read import read_metadata
+from birdid.audio.metadata.record import FileMetadata
 from birdid.audio.stream import AudioStream, open_audio
 from birdid.errors import AudioError
 from birdid.inference.scorer import Hearing, Windows
@@ -25,7 +25,7 @@ MOST_SCORES = 20_000_000
 LONGEST_DAYS = 49  # The store counts milliseconds in 32 bits.
 
 _CHECKSUM_STEP = 499
-_STAMPS = msgspec.json.Decoder(FileStamps)
+_STAMPS = msgspec.json.Decoder(FileMetadata)
 
 
 @dataclass(slots=True)
@@ -44,11 +44,11 @@ class Analysis(NamedTuple):
 
 
 def stamps_bytes(path: str) -> bytes:
-    stamps = (s._replace(recorder_id=as_unicode(s.recorder_id)) for s in read_stamps(path))
-    return msgspec.json.encode(FileStamps(*stamps))
+    stamps = (s._replace(recorder_id=as_unicode(s.recorder_id)) for s in read_metadata(path))
+    return msgspec.json.encode(FileMetadata(*stamps))
 
 
-def stamps_of(entry: Entry) -> FileStamps:
+def stamps_of(entry: Entry) -> FileMetadata:
     return _STAMPS.decode(entry.stamps)
 
 

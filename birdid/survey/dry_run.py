@@ -41,7 +41,7 @@ def dry_run(inputs: Inputs, *, progress: Progress | None = None, **options: Any)
     def sketch(entry: Entry) -> None:
         entry.id, entry.placement = (
             None,
-            msgspec.json.encode(request.placer.place(entry.path, stamps_of(entry))),
+            msgspec.json.encode(request.resolver.resolve(entry.path, stamps_of(entry))),
         )
         draft.save(entry)
 
@@ -61,7 +61,7 @@ def dry_run(inputs: Inputs, *, progress: Progress | None = None, **options: Any)
             if progress:
                 progress(plan.account.analysed, total)
     seconds = plan.account.analysed_s * _seconds_per_second(readable, request) if readable else 0.0
-    problems = request.problems + ([] if plan.account.earlier else request.placer.unused_rows())
+    problems = request.problems + ([] if plan.account.earlier else request.resolver.unused_rows())
     return Forecast(Results(draft), plan.account, seconds, problems)
 
 

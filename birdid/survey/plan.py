@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from birdid.audio.metadata.read import read_stamps
+from birdid.audio.metadata.read import read_metadata
 from birdid.audio.stream import DISK_ERROR
 from birdid.errors import UsageError
 from birdid.store.locate import Locator, fingerprint, shared_length
@@ -124,7 +124,7 @@ def _is_unchanged(before: Entry, now: Entry) -> bool:
 def _check_same_recorder(before: Entry) -> None:
     """Recorders on one schedule give their files the same names, and each card mounts at the same place."""
     path, was = before.path, stamps_of(before).header.recorder_id if before.status != "failed" else ""
-    if was and (now := read_stamps(path).header.recorder_id) not in ("", was):
+    if was and (now := read_metadata(path).header.recorder_id) not in ("", was):
         raise UsageError(
             f"{path} is from recorder {now}, but the results hold a file from recorder {was} at that path."
             " Give each card a folder of its own, so that neither takes the place of the other"

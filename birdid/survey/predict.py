@@ -95,7 +95,7 @@ def predict(
         with store.transaction():
             store.set_unfinished(False)
         prediction.devices = crew.devices
-        prediction.problems += request.placer.unused_rows() if not plan.account.earlier else []
+        prediction.problems += request.resolver.unused_rows() if not plan.account.earlier else []
         prediction.refresh()  # In case `on_files` asked for the files before all were there.
         _write_tables(prediction)
         on_failure.pop_all()
@@ -135,7 +135,7 @@ def _place_again(ids: list[int], prediction: Prediction, request: Request) -> No
     for some in store.pages(ids):
         with store.transaction():
             for entry in some:
-                placement = request.placer.place(entry.path, stamps_of(entry))
+                placement = request.resolver.resolve(entry.path, stamps_of(entry))
                 if (encoded := msgspec.json.encode(placement)) != entry.placement:
                     lost += placement.lacks_something_of(entry.placed())
                     entry.placement = encoded
@@ -155,7 +155,7 @@ def _save(finished: list[Analysis], prediction: Prediction, request: Request) ->
         for job, scores, ranking in finished:
             prediction.account.add(job)
             entry = job.entry
-            placement = request.placer.place(entry.path, stamps_of(entry))
+            placement = request.resolver.resolve(entry.path, stamps_of(entry))
             entry.key, entry.placement = key_of(job), msgspec.json.encode(placement)
             if job.earlier:
                 store.forget(job.earlier)

@@ -6,7 +6,7 @@ import numpy as np
 
 from birdid.models.model import Model
 from birdid.models.prior import Prior, birdnet_week, boosted
-from birdid.sites.context import Placement
+from birdid.sites.context import RecordingContext
 from birdid.store.scores import PLACED
 from birdid.tables.time_and_place import Metadata
 
@@ -22,7 +22,7 @@ class Priors:
         # Neighbouring files share their site and their week, and a range model is slow.
         self._prior = lru_cache(maxsize=8)(model.prior)
 
-    def placed(self, scores: np.ndarray, placement: Placement) -> np.ndarray | None:
+    def placed(self, scores: np.ndarray, placement: RecordingContext) -> np.ndarray | None:
         """A PLACED record for each score, from the local time of its minute. None if they change nothing."""
         if not len(scores) or not (self._fields or self._has_range) or placement.latitude is None:
             return None
@@ -38,10 +38,10 @@ class Priors:
             placed["expected"][part] = prior.expected[cells]
         return placed
 
-    def of_recording(self, placement: Placement) -> Prior:
+    def of_recording(self, placement: RecordingContext) -> Prior:
         return self._prior((self._question(placement, 0),))
 
-    def _question(self, placement: Placement, offset_s: float) -> Metadata:
+    def _question(self, placement: RecordingContext, offset_s: float) -> Metadata:
         """Without what the model would ignore, so that more questions are the same."""
         date, time, latitude, longitude, elevation = placement.metadata_at(offset_s)
         if date and "date" not in self._fields:

@@ -17,7 +17,7 @@ from birdid.models import catalog
 from birdid.models.graph import Device
 from birdid.models.model import Model
 from birdid.parallel import available_cores
-from birdid.sites.resolve import Placer
+from birdid.sites.resolve import Resolver
 from birdid.sites.site_table import SiteTable, read_site_table
 from birdid.sites.zones import parse_zone
 from birdid.store.scores import FLOOR, RANKING_LENGTH, Settings
@@ -69,7 +69,7 @@ class Request:
     paths: list[str]
     model: Model
     folder: Path | None
-    placer: Placer
+    resolver: Resolver
     settings: Settings
     workers: int
     problems: list[str] = field(default_factory=list)
@@ -92,7 +92,7 @@ def prepare(inputs: Inputs, options: Options) -> Request:
     problems = (list(table.problems) if table else []) + _empty_folders(given, paths)
     settings = _as_usage(lambda: _settings(options, model, table, problems))
     workers = options.workers or available_cores()
-    return Request(paths, model, folder, Placer(place, zone, table), settings, workers, problems)
+    return Request(paths, model, folder, Resolver(place, zone, table), settings, workers, problems)
 
 
 def _check_new_folder(folder: Path) -> None:

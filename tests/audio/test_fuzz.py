@@ -6,8 +6,8 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from birdid.audio.metadata.file_names import name_stamp
-from birdid.audio.metadata.read import read_stamps
+from birdid.audio.metadata.file_names import name_metadata
+from birdid.audio.metadata.read import read_metadata
 from birdid.audio.stream import open_audio
 from birdid.errors import AudioError
 from tests.audio.build import RATE, bext, chirp, comment, encode, gap_marker, guano, wamd, wav
@@ -37,7 +37,7 @@ def test_damaged_files(originals, data):
     for offset, patch in data.draw(st.lists(st.tuples(st.integers(0, len(content)), PATCHES), max_size=5)):
         content[offset : offset + len(patch)] = patch
     path.write_bytes(content[: data.draw(st.none() | st.integers(0, len(content)))])
-    header = read_stamps(path).header
+    header = read_metadata(path).header
     assert abs(header.latitude or 0) <= 90
     try:
         with open_audio(path) as audio:
@@ -52,5 +52,5 @@ def test_damaged_files(originals, data):
     st.lists(st.sampled_from([*"0129_-+.: TZ[(", "2024", "0501", "050000", "UTC", "PM", "٣"]), max_size=40)
 )
 def test_odd_names(parts):
-    start = name_stamp("".join(parts)).start
+    start = name_metadata("".join(parts)).start
     assert start is None or 1900 <= start.year < 2200

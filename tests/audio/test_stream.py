@@ -261,8 +261,8 @@ def test_wav_and_flac_do_not_import_pyav(tmp_path):
     encode(tmp_path / "a.flac", chirp(1), "flac")
     script = (
         "import sys; from birdid.audio.stream import read_mono\n"
-        "from birdid.audio.stamps import read_stamps\n"
-        "read_mono('a.wav', None); read_mono('a.flac', None); read_stamps('a.wav')\n"
+        "from birdid.audio.metadata.read import read_metadata\n"
+        "read_mono('a.wav', None); read_mono('a.flac', None); read_metadata('a.wav')\n"
         "print('av' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "False"

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from birdid.audio.decoder import FormatError, open_file
-from birdid.audio.metadata.record import AUDIOMOTH, Stamp, moment, zone
+from birdid.audio.metadata.record import AUDIOMOTH, SourceMetadata, moment, zone
 
 # The first firmware gives no zone, and means UTC. The newest may name a deployment in place of the device.
 _COMMENT = re.compile(
@@ -18,15 +18,17 @@ _CONFIG_DEVICE = re.compile(rb"Device ID *: ([0-9A-F]{16})")
 _CONFIG_ZONE = re.compile(rb"Time zone *: UTC([+-][\d:]+)")
 
 
-def comment_stamp(comment: str, artist: str) -> Stamp:
+def comment_metadata(comment: str, artist: str) -> SourceMetadata:
     start = None
     if match := _COMMENT.search(comment):
         hour, minute, second, fraction, day, month, year, offset = match.groups()
         start = moment((year, month, day, hour, minute, second), fraction, offset or "Z")
     device = _DEVICE.search(f"{artist} {comment}")
     if not match and not device:
-        return Stamp()
-    return Stamp(start, recorder_id=device[1] if device else "", make=AUDIOMOTH, source="AudioMoth comment")
+        return SourceMetadata()
+    return SourceMetadata(
+        start, recorder_id=device[1] if device else "", make=AUDIOMOTH, source="AudioMoth comment"
+    )
 
 
 def card_settings(folder: Path) -> tuple[str, datetime.timezone] | None:

@@ -3,7 +3,7 @@
 import datetime
 import re
 
-from birdid.audio.metadata.record import AUDIOMOTH, Stamp, iso_position, moment, position
+from birdid.audio.metadata.record import AUDIOMOTH, SourceMetadata, iso_position, moment, position
 
 _MONTH_DAY = r"(?P<month>\d\d)(?P<day>\d\d)"
 _HOUR_MINUTE = r"(?P<hour>\d\d)(?P<minute>\d\d)"
@@ -40,10 +40,10 @@ _AUDIOMOTH_NAME = re.compile(r"[0-9A-F]{16}_\d{8}_\d{6}T?|(?:.*_)?\d{8}_\d{6}T")
 _CHANNELS = re.compile(r"_+(?:0\+1|[01]_|-[01]-)_$")
 
 
-def name_stamp(stem: str) -> Stamp:
+def name_metadata(stem: str) -> SourceMetadata:
     if _HEXADECIMAL.fullmatch(stem):
         start = datetime.datetime.fromtimestamp(int(stem, 16), datetime.UTC)
-        return Stamp(start, make=AUDIOMOTH, source="file name")
+        return SourceMetadata(start, make=AUDIOMOTH, source="file name")
     for pattern in _TIMES:
         for match in pattern.finditer(stem):
             if found := _start(match):
@@ -56,7 +56,7 @@ def name_stamp(stem: str) -> Stamp:
                     make=AUDIOMOTH if _AUDIOMOTH_NAME.fullmatch(stem) else "",
                     source="file name",
                 )
-    return Stamp()
+    return SourceMetadata()
 
 
 def _start(match: re.Match[str]) -> datetime.datetime | None:
@@ -74,8 +74,8 @@ def _start(match: re.Match[str]) -> datetime.datetime | None:
     return moment(fields, after["fraction"], offset) or moment(fields, after["fraction"], None)
 
 
-def _position(text: str) -> Stamp:
+def _position(text: str) -> SourceMetadata:
     if spaced := _SPACED_POSITION.search(text):
         return position(*spaced.groups())
     signed = _SIGNED_POSITION.search(text)
-    return iso_position(signed[1]) if signed else Stamp()
+    return iso_position(signed[1]) if signed else SourceMetadata()

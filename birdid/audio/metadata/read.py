@@ -6,35 +6,35 @@ from pathlib import Path
 from birdid.audio import riff
 from birdid.audio.decoder import FormatError, open_file
 from birdid.audio.metadata.audiomoth import card_settings
-from birdid.audio.metadata.file_names import name_stamp
-from birdid.audio.metadata.record import AUDIOMOTH, FileStamps, Stamp
-from birdid.audio.metadata.wav_headers import wav_stamp
+from birdid.audio.metadata.file_names import name_metadata
+from birdid.audio.metadata.record import AUDIOMOTH, FileMetadata, SourceMetadata
+from birdid.audio.metadata.wav_headers import wav_metadata
 
 
-def read_stamps(path: str | Path) -> FileStamps:
+def read_metadata(path: str | Path) -> FileMetadata:
     """Never raises: what cannot be read is left out. No samples are read, and no modification time."""
     path = Path(path)
-    name = name_stamp(path.stem)
-    header = _header_stamp(path, name_has_time=name.start is not None)
-    return FileStamps(header, _with_audiomoth_zone(name, header, path.parent))
+    name = name_metadata(path.stem)
+    header = _header_metadata(path, name_has_time=name.start is not None)
+    return FileMetadata(header, _with_audiomoth_zone(name, header, path.parent))
 
 
-def _header_stamp(path: Path, name_has_time: bool) -> Stamp:
+def _header_metadata(path: Path, name_has_time: bool) -> SourceMetadata:
     try:
         with open_file(path) as file:
             head = file.read(12)
             if riff.is_wav(head):
-                return wav_stamp(file)
+                return wav_metadata(file)
             if not head:
-                return Stamp()
-            from birdid.audio.metadata.tags import tag_stamp
+                return SourceMetadata()
+            from birdid.audio.metadata.tags import tag_metadata
 
-            return tag_stamp(file, trust_creation_time=not name_has_time)
+            return tag_metadata(file, trust_creation_time=not name_has_time)
     except (OSError, FormatError):
-        return Stamp()
+        return SourceMetadata()
 
 
-def _with_audiomoth_zone(name: Stamp, header: Stamp, folder: Path) -> Stamp:
+def _with_audiomoth_zone(name: SourceMetadata, header: SourceMetadata, folder: Path) -> SourceMetadata:
     """An AudioMoth names its files in UTC, unless it was given a zone."""
     if name.start is None or name.start.tzinfo:
         return name

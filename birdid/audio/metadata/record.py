@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
-class Stamp(NamedTuple):
+class SourceMetadata(NamedTuple):
     start: datetime.datetime | None = None
     """The recorder's clock at the first sample, with its UTC offset if that is known, else naive.
 
@@ -22,9 +22,9 @@ class Stamp(NamedTuple):
     """Where `start` came from, or else the position: "GUANO", "AudioMoth comment", "wamd", "file name" ..."""
 
 
-class FileStamps(NamedTuple):
-    header: Stamp = Stamp()
-    name: Stamp = Stamp()
+class FileMetadata(NamedTuple):
+    header: SourceMetadata = SourceMetadata()
+    name: SourceMetadata = SourceMetadata()
     """On an AudioMoth, a time without a zone has been given the header's offset, or else UTC."""
 
 
@@ -46,10 +46,10 @@ def is_plausible(start: datetime.datetime, today: datetime.date) -> bool:
     return start.year >= _FIRST_YEAR and start.year not in _RESET_YEARS and (start.date() - today).days <= 2
 
 
-def merged(stamps: list[Stamp]) -> Stamp:
+def merged(stamps: list[SourceMetadata]) -> SourceMetadata:
     """Each of time, position and recorder from the first of `stamps` that has it."""
-    timed = next((stamp for stamp in stamps if stamp.start), Stamp())
-    placed = next((stamp for stamp in stamps if stamp.latitude is not None), Stamp())
+    timed = next((stamp for stamp in stamps if stamp.start), SourceMetadata())
+    placed = next((stamp for stamp in stamps if stamp.latitude is not None), SourceMetadata())
     return placed._replace(
         start=timed.start,
         recorder_id=next((stamp.recorder_id for stamp in stamps if stamp.recorder_id), ""),
@@ -89,18 +89,18 @@ def iso_time(text: str) -> datetime.datetime | None:
     return moment(match.groups()[:6], match[7], match[8]) if match else None
 
 
-def position(latitude: str = "", longitude: str = "", elevation: str | None = None) -> Stamp:
+def position(latitude: str = "", longitude: str = "", elevation: str | None = None) -> SourceMetadata:
     """Empty unless it is a real place. Recorders write 0, 0 when they have none."""
     north, east = _number(latitude, 90), _number(longitude, 180)
     if north is None or east is None or north == east == 0:
-        return Stamp()
-    return Stamp(latitude=north, longitude=east, elevation=_number(elevation or "", 9000))
+        return SourceMetadata()
+    return SourceMetadata(latitude=north, longitude=east, elevation=_number(elevation or "", 9000))
 
 
-def iso_position(text: str) -> Stamp:
+def iso_position(text: str) -> SourceMetadata:
     """ISO 6709 in degrees, such as `+52.1000+004.5000+012.000/`."""
     match = _ISO_POSITION.match(text.strip())
-    return position(*match.groups()) if match else Stamp()
+    return position(*match.groups()) if match else SourceMetadata()
 
 
 def _number(text: str, limit: float) -> float | None:

@@ -5,28 +5,28 @@ import os
 from typing import BinaryIO
 
 from birdid.audio.ffmpeg import QuietFile, open_container
-from birdid.audio.metadata.audiomoth import comment_stamp
-from birdid.audio.metadata.record import Stamp, iso_position, iso_time, merged
+from birdid.audio.metadata.audiomoth import comment_metadata
+from birdid.audio.metadata.record import SourceMetadata, iso_position, iso_time, merged
 
 _MOST_BOXES = 1000
 
 
-def tag_stamp(file: BinaryIO, trust_creation_time: bool) -> Stamp:
+def tag_metadata(file: BinaryIO, trust_creation_time: bool) -> SourceMetadata:
     """`trust_creation_time`: for want of better, take when an MP4 file was made, which may be an export."""
     with open_container(QuietFile(file)) as container:
         levels = [*(stream.metadata for stream in container.streams.audio), container.metadata]
         tags = {key.lower(): value for level in levels for key, value in level.items()}
         length = datetime.timedelta(microseconds=min(max(container.duration or 0, 0), 10**12))
         is_mp4 = container.format.name.startswith("mov")
-    stamps = [comment_stamp(tags.get("comment", ""), tags.get("artist", "")), _frontier_labs(tags)]
+    stamps = [comment_metadata(tags.get("comment", ""), tags.get("artist", "")), _frontier_labs(tags)]
     if is_mp4:
         stamps.append(_phone(file, tags, length, trust_creation_time))
     return merged(stamps)
 
 
-def _frontier_labs(tags: dict[str, str]) -> Stamp:
+def _frontier_labs(tags: dict[str, str]) -> SourceMetadata:
     if "sensoruid" not in tags and "recordingstart" not in tags:
-        return Stamp()
+        return SourceMetadata()
     return iso_position(tags.get("sensorlocation", ""))._replace(
         start=iso_time(tags.get("recordingstart", "")),
         recorder_id=tags.get("sensoruid", "").strip(),
@@ -35,7 +35,9 @@ def _frontier_labs(tags: dict[str, str]) -> Stamp:
     )
 
 
-def _phone(file: BinaryIO, tags: dict[str, str], length: datetime.timedelta, trust_creation: bool) -> Stamp:
+def _phone(
+    file: BinaryIO, tags: dict[str, str], length: datetime.timedelta, trust_creation: bool
+) -> SourceMetadata:
     start = iso_time(tags.get("com.apple.quicktime.creationdate", "")) or iso_time(_voice_memo_date(file))
     if not start and trust_creation:
         start = iso_time(tags.get("creation_time", ""))

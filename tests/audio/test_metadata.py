@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from birdid.audio.metadata.file_names import name_stamp
-from birdid.audio.metadata.read import read_stamps
-from birdid.audio.metadata.record import FileStamps
+from birdid.audio.metadata.file_names import name_metadata
+from birdid.audio.metadata.read import read_metadata
+from birdid.audio.metadata.record import FileMetadata
 from birdid.audio.stream import open_audio
 from tests.audio.build import bext, chirp, comment, encode, guano, wamd, wav
 
@@ -21,7 +21,7 @@ def iso(stamp):
 def stamps(tmp_path):
     def of(content, name="a.wav"):
         (tmp_path / name).write_bytes(content)
-        return read_stamps(tmp_path / name)
+        return read_metadata(tmp_path / name)
 
     return of
 
@@ -77,7 +77,7 @@ def test_a_cut_off_file_keeps_its_stamp_and_the_modification_time_is_ignored(sta
     assert iso(stamps(content).header) == "2024-05-01T05:00:00+00:00"
     stamps(wav())
     os.utime(tmp_path / "a.wav", (1.7e9, 1.7e9))
-    assert read_stamps(tmp_path / "a.wav") == read_stamps(tmp_path / "gone.wav") == FileStamps()
+    assert read_metadata(tmp_path / "a.wav") == read_metadata(tmp_path / "gone.wav") == FileMetadata()
 
 
 def test_flac_tags(tmp_path):
@@ -86,19 +86,19 @@ def test_flac_tags(tmp_path):
         "SensorLocation": "-18.2656+144.5564",
         "SensorUid": "7",
     }
-    header = read_stamps(encode(tmp_path / "a.flac", chirp(0.1), "flac", tags=tags)).header
+    header = read_metadata(encode(tmp_path / "a.flac", chirp(0.1), "flac", tags=tags)).header
     assert (iso(header), header.longitude, header.recorder_id) == ("2024-05-01T05:00:00+10:00", 144.5564, "7")
     tags = {"comment": "Recorded at 05:00:00 01/05/2024 (UTC+2) by AudioMoth 0123456789ABCDEF"}
-    header = read_stamps(encode(tmp_path / "b.flac", chirp(0.1), "flac", tags=tags)).header
+    header = read_metadata(encode(tmp_path / "b.flac", chirp(0.1), "flac", tags=tags)).header
     assert iso(header) == "2024-05-01T05:00:00+02:00"
 
 
 def test_android_stamps_the_end_and_a_dated_name_is_better(tmp_path):
     tags = {"creation_time": "2024-05-01T05:00:03Z", "com.android.version": "14", "location": "+52.1+004.5/"}
     path = encode(tmp_path / "a.m4a", chirp(2.5), "aac", tags=tags, options={"movflags": "use_metadata_tags"})
-    header = read_stamps(path).header
+    header = read_metadata(path).header
     assert (iso(header), header.latitude, header.longitude) == ("2024-05-01T05:00:00+00:00", 52.1, 4.5)
-    assert read_stamps(path.rename(tmp_path / "20240430_070000.m4a")).header.start is None
+    assert read_metadata(path.rename(tmp_path / "20240430_070000.m4a")).header.start is None
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_android_stamps_the_end_and_a_dated_name_is_better(tmp_path):
     ],
 )
 def test_names(stem, start, recorder):
-    stamp = name_stamp(stem)
+    stamp = name_metadata(stem)
     assert (iso(stamp), stamp.recorder_id) == (start, recorder)
 
 
@@ -136,7 +136,7 @@ def test_names(stem, start, recorder):
     st.sampled_from(["", "S4A03895_", "Süd 12_"]),
 )
 def test_any_time_survives_a_name(time, layout, prefix):
-    assert name_stamp(prefix + time.strftime(layout)).start == time.replace(microsecond=0)
+    assert name_metadata(prefix + time.strftime(layout)).start == time.replace(microsecond=0)
 
 
 def rows(path):
@@ -152,7 +152,7 @@ def expected(time, offset, *coordinates):
 
 def test_the_names_that_emu_lists(shared_data):
     for row in rows(shared_data / "recorders/emu_tables/FileNameParsingFixtures.csv"):
-        stamp = read_stamps(row["Filename"]).name
+        stamp = read_metadata(row["Filename"]).name
         wanted = expected(
             *(row[f"Expected{key}"] for key in ("DateTime", "TzOffset", "Latitude", "Longitude"))
         )
@@ -162,7 +162,7 @@ def test_the_names_that_emu_lists(shared_data):
 def test_real_recorders(shared_data):
     for row in rows(shared_data / "recorders/EXPECTED.csv"):
         path = shared_data / "recorders" / row["file"]
-        header, name = read_stamps(path)
+        header, name = read_metadata(path)
         wanted = expected(row["start_wall_clock"], row["utc_offset"], row["latitude"], row["longitude"])
         assert (iso(header) or iso(name), header.latitude, header.longitude) == wanted, path
         if seconds := float(row["expanded_duration_s"] or row["duration_s"] or 0):
