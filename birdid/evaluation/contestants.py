@@ -12,7 +12,7 @@ from birdid.datasets.timed import attach_labels
 from birdid.errors import BirdidError
 from birdid.evaluation.truth import Truth
 from birdid.models.model import Model
-from birdid.models.prior import Prior, boosted
+from birdid.models.prior import Prior, boosted, is_expected
 from birdid.taxonomy.names import identify, is_unidentified
 from birdid.taxonomy.species import Species
 
@@ -38,7 +38,8 @@ class ModelContestant:
         """What `predict` would put in detections.csv."""
         if prior is None:
             return confidence >= self.threshold
-        return (boosted(confidence, prior.boost) >= self.threshold) & prior.expected
+        confidence = boosted(confidence, prior.boost)
+        return (confidence >= self.threshold) & is_expected(confidence, prior.range_score)
 
 
 @dataclass

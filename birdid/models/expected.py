@@ -8,6 +8,7 @@ import numpy as np
 from birdid.errors import UsageError
 from birdid.files import replacing
 from birdid.models.model import Model
+from birdid.models.prior import RANGE_THRESHOLD, check_range_threshold, is_expected
 from birdid.tables.time_and_place import Metadata
 from birdid.tables.writer import write_csv
 
@@ -18,19 +19,26 @@ class Expected(NamedTuple):
     ebird_code: str
     occurrence: float | None
     """The place model's probability; None where it has no opinion."""
+    uncommon: bool
+    """Only a clear call of it is expected."""
 
 
-def expected_species(model: Model, place: Metadata, locale: str | None = None) -> list[Expected]:
-    """Likeliest first. Without a position, all of the model's species."""
+def expected_species(
+    model: Model, place: Metadata, locale: str | None = None, range_threshold: float = RANGE_THRESHOLD
+) -> list[Expected]:
+    """All that a run there could accept, likeliest first. Without a position, all of the model's species."""
+    check_range_threshold(range_threshold)
     if place.latitude is not None and not model.card.place:
-        raise UsageError(f"{model.card.name} knows nothing of places. Try: --model birdnet-2.4")
+        raise UsageError(f"{model.card.name} knows nothing of places. Try `model=birdnet-2.4`")
     prior, names = model.prior([place]), model.species(locale)
+    possible, common = (is_expected(call, prior.range_score[0], range_threshold) for call in (1, 0))
     rows = []
     for index in np.argsort(-prior.occurrence[0], kind="stable").tolist():
         species, occurrence = names[index], float(prior.occurrence[0, index])
-        if species.kind == "wildlife" and prior.expected[0, index]:
+        if species.kind == "wildlife" and possible[index]:
             known = None if np.isnan(occurrence) else round(occurrence, 4)
-            rows.append(Expected(species.scientific_name, species.common_name, species.code, known))
+            uncommon = not common[index]
+            rows.append(Expected(species.scientific_name, species.common_name, species.code, known, uncommon))
     return rows
 
 

@@ -2,16 +2,26 @@
 
 import datetime
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from birdid.errors import UsageError
 from birdid.models.card import Card, Encoding, PlaceMember
 from birdid.models.encoding import COLUMNS, columns_of, encode, raw_values
 from birdid.models.graph import Graph
 from birdid.models.logits import log_odds, log_sum_exp, sigmoid, spread
 from birdid.tables.time_and_place import Metadata
 
+RANGE_THRESHOLD = 0.03
+# Range models are built from birdwatchers' daytime lists, on which owls, nightjars and rails are rare even
+# where they live. So a clear call is also expected where a species is merely uncommon.
+CLEAR_CALL = 0.7
+UNCOMMON_THRESHOLD = 0.001
+# A class that stays under this probability everywhere on Earth counts as uncommon everywhere.
+_UNMAPPED_BELOW = 0.01
+_UNMAPPED_SCORE = 2 * UNCOMMON_THRESHOLD
 # In log-odds. Being common at a place must not turn a faint match into a detection.
 MAX_BOOST = 1.0
 OUT_OF_RANGE_LOGIT = -4.0
@@ -23,11 +33,28 @@ class Prior(NamedTuple):
 
     logits: np.ndarray
     """To add to a recording's logits before ranking its species."""
-    expected: np.ndarray
+    range_score: np.ndarray
+    """For `is_expected`, on the scale of the range threshold; NaN where no place model has an opinion."""
     boost: np.ndarray
     """Log-odds for `boosted`. Never negative: place sets a detection apart, but cannot drop it."""
     occurrence: np.ndarray
     """The place model's own probability; NaN where it has no opinion."""
+
+
+def is_expected(
+    confidence: np.ndarray | float,
+    range_score: np.ndarray,
+    range_threshold: float = RANGE_THRESHOLD,
+    listed: np.ndarray | bool = False,
+) -> np.ndarray:
+    """Whether scores suit their place and season. A species that the user has `listed` always does."""
+    uncommon_but_clear = (range_score >= UNCOMMON_THRESHOLD) & (np.asarray(confidence) >= CLEAR_CALL)
+    return np.isnan(range_score) | (range_score >= range_threshold) | uncommon_but_clear | listed
+
+
+def check_range_threshold(range_threshold: float) -> None:
+    if not 0 <= range_threshold <= 1:
+        raise UsageError(f"`range_threshold=` must be from 0 to 1, not {range_threshold:g}")
 
 
 def boosted(confidence: np.ndarray, boost: np.ndarray) -> np.ndarray:
@@ -54,32 +81,43 @@ def _log_shares(graph: Graph, member: PlaceMember, encoding: Encoding, raw: np.n
     return shares
 
 
+@lru_cache(maxsize=4)
+def _unmapped(graph: Graph, output: str) -> np.ndarray:
+    """Which classes a range model has no data on, such as frogs and some island birds."""
+    whole_year = -1
+    highest = []
+    for latitude in range(-56, 76, 5):
+        queries = np.array([[latitude, longitude, whole_year] for longitude in range(-180, 180, 5)])
+        highest.append(graph.run(queries, output)[0].max(axis=0))
+    return np.max(highest, axis=0) < _UNMAPPED_BELOW
+
+
 def prior(card: Card, graph: Callable[[str], Graph], places: Sequence[Metadata]) -> Prior:
     raw = raw_values(places)
     located = ~np.isnan(raw[:, COLUMNS["location"]]).any(axis=1)
     classes = len(card.species)
     logits = np.zeros((len(places), classes), np.float32)
-    occurrence = np.full_like(logits, np.nan)
-    favoured = np.zeros_like(logits, bool)
+    occurrence, range_score = np.full((2, *logits.shape), np.nan, np.float32)
     for member in card.place:
         opinion = np.full_like(logits, np.nan)
         if member.encoding:
             shares = _log_shares(graph(member.graph), member, member.encoding, raw)
             logits += member.weight * spread(member, shares, classes, 0)
-            threshold = member.threshold / shares.shape[1]
             if "location" in member.encoding.fields:
-                opinion[located] = spread(member, np.exp(shares[located]) / shares.shape[1], classes, np.nan)
-        else:
-            threshold = member.threshold
+                opinion[located] = spread(member, np.exp(shares[located]), classes, np.nan)
+            occurrence = np.fmax(occurrence, opinion / shares.shape[1])
+        elif located.any():
             for row in np.flatnonzero(located).tolist():
                 probabilities = _range_probabilities(graph(member.graph), member, places[row])
                 opinion[row] = spread(member, probabilities, classes, np.nan)
-            logits += np.float32(member.weight * OUT_OF_RANGE_LOGIT) * (opinion < threshold)
-        favoured |= opinion >= threshold
-        occurrence = np.fmax(occurrence, opinion)
-    # A species is unexpected only if every member with an opinion says so.
+            logits += np.float32(member.weight * OUT_OF_RANGE_LOGIT) * (opinion < member.threshold)
+            occurrence = np.fmax(occurrence, opinion)
+            unmapped = spread(member, _unmapped(graph(member.graph), member.output), classes, False)
+            opinion[:, unmapped] = np.maximum(opinion[:, unmapped], _UNMAPPED_SCORE)
+        # A species is unexpected only if every member with an opinion says so.
+        range_score = np.fmax(range_score, opinion * np.float32(RANGE_THRESHOLD / member.threshold))
     wildlife = np.array([species.kind == "wildlife" for species in card.species])
-    expected = favoured | np.isnan(occurrence) | ~wildlife
+    range_score[:, ~wildlife] = np.nan
     logits *= wildlife
-    boost = np.clip(logits, 0, MAX_BOOST) * (expected & located[:, None])
-    return Prior(logits, expected, boost, occurrence)
+    boost = np.clip(logits, 0, MAX_BOOST) * (is_expected(0, range_score) & located[:, None])
+    return Prior(logits, range_score, boost, occurrence)

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from birdid.models.model import Model
-from birdid.models.prior import Prior, birdnet_week, boosted
+from birdid.models.prior import Prior, birdnet_week, boosted, is_expected
 from birdid.sites.context import RecordingContext
 from birdid.store.scores import PLACED
 from birdid.tables.time_and_place import Metadata
@@ -35,7 +35,7 @@ class Priors:
             part = slice(minutes.searchsorted(some[0]), minutes.searchsorted(some[-1], "right"))
             cells = (some.searchsorted(minutes[part]), scores["species"][part])
             placed["confidence"][part] = boosted(scores["confidence"][part], prior.boost[cells])
-            placed["expected"][part] = prior.expected[cells]
+            placed["expected"][part] = is_expected(placed["confidence"][part], prior.range_score[cells])
         return placed
 
     def of_recording(self, placement: RecordingContext) -> Prior:

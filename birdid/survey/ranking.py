@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from birdid.models.prior import is_expected
 from birdid.store.queries import DECIMALS
 from birdid.store.reader import Results
 from birdid.store.records import SurveyFile
@@ -45,7 +46,8 @@ def ranked(results: Results, priors: Priors, top: int, files: Iterable[SurveyFil
             index = ranking["species"][position]
             best = round(float(confidence[scores["species"] == index].max(initial=0)), DECIMALS)
             score = round(float(totals[position]), 3)
-            yield Ranked(file, rank, results.species[index], score, best, not prior.expected[0, index])
+            unexpected = not is_expected(best, prior.range_score[0, index])
+            yield Ranked(file, rank, results.species[index], score, best, unexpected)
 
 
 def ranking_rows(entries: Iterable[Ranked]) -> Iterator[tuple]:

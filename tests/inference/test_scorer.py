@@ -1,6 +1,6 @@
 import datetime
 import shutil
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import onnx
@@ -12,7 +12,7 @@ from birdid.errors import AudioError, BirdidError, UsageError
 from birdid.inference.scorer import Hearing
 from birdid.inference.windows import Windower
 from birdid.models import catalog
-from birdid.models.prior import birdnet_week, prior
+from birdid.models.prior import birdnet_week, is_expected, prior
 from birdid.parallel import WorkerPool
 from birdid.tables.time_and_place import Metadata
 from tests.tones import BLACKBIRD, GREAT_TIT, tone, tone_model
@@ -78,15 +78,19 @@ def test_the_range_model_says_what_is_expected(model):
     prior = model.prior(
         [Metadata(latitude=52, longitude=4), Metadata(latitude=40, longitude=-80), Metadata()]
     )
-    assert prior.expected.tolist() == [[True, True, False, True], [False, False, True, True], [True] * 4]
+    assert is_expected(0, prior.range_score).tolist() == [
+        [True, True, False, True],
+        [False, False, True, True],
+        [True] * 4,
+    ]
     assert not prior.boost.any()
 
 
 def test_half_a_position_sets_no_species_apart(model):
-    expects_nothing = SimpleNamespace(run=lambda places, output: [np.zeros((len(places), 4))])
+    expects_nothing = Mock(run=lambda places, output: [np.zeros((len(places), 4))])
     places = [Metadata(latitude=40), Metadata(longitude=-80), Metadata(latitude=40, longitude=-80)]
     found = prior(model.card, lambda name: expects_nothing, places)
-    assert found.expected.all(axis=1).tolist() == [True, True, False]
+    assert is_expected(0, found.range_score).all(axis=1).tolist() == [True, True, False]
 
 
 @pytest.mark.parametrize(

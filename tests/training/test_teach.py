@@ -16,6 +16,7 @@ from birdid.models.builder import Builder
 from birdid.models.card import Calibration
 from birdid.models.file import write_model
 from birdid.models.model import Model
+from birdid.models.prior import is_expected
 from birdid.tables.time_and_place import Metadata
 from birdid.training.transfer import hearing
 from birdid.training.transfer.check import Check
@@ -93,10 +94,14 @@ def test_it_learns_a_species_and_a_dialect_and_keeps_the_rest(run, base, folders
 
 def test_a_new_species_is_expected_everywhere(run, folders):
     everything = run(folders)[0].prior([Metadata(latitude=40, longitude=-80)])
-    assert everything.expected[0].tolist() == [False, False, True, True, True]
+    assert is_expected(0, everything.range_score[0]).tolist() == [False, False, True, True, True]
     only_new = run(folders, "--only-new")[0]
     assert [one.common_name for one in only_new.species("de")] == ["Eurasian Wren", "Kohlmeise"]
-    assert only_new.prior([Metadata(latitude=40, longitude=-80)]).expected[0].tolist() == [True, False]
+    prior = only_new.prior([Metadata(latitude=40, longitude=-80)])
+    assert is_expected(0, prior.range_score[0]).tolist() == [
+        True,
+        False,
+    ]
     assert heard(only_new, DIALECT_HZ) == ["Parus major"]
 
 

@@ -18,6 +18,7 @@ from birdid.models.birdnet import v24
 from birdid.models.birdnet.flatbuffer import read_tflite
 from birdid.models.birdnet.v24_range import convert_range
 from birdid.models.graph import Graph
+from birdid.models.prior import is_expected
 from birdid.models.source import Download
 from birdid.tables.time_and_place import Metadata
 
@@ -91,7 +92,7 @@ def test_the_range_model_is_the_makers(birdnet, peer, tmp_path):
     prior = birdnet.prior([*places, Metadata(latitude=60, longitude=10)])
     np.testing.assert_allclose(prior.occurrence, theirs, rtol=0, atol=1e-4)
     wildlife = np.array([species.kind == "wildlife" for species in birdnet.card.species])
-    assert np.array_equal(prior.expected[:, wildlife], theirs[:, wildlife] >= 0.03)
+    assert np.array_equal(is_expected(0, prior.range_score[:, wildlife]), theirs[:, wildlife] >= 0.03)
 
 
 def test_a_full_precision_range_model_is_not_rounded(birdnet_files):
