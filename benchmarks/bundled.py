@@ -18,7 +18,7 @@ from birdid.audio.stream import read_mono
 from birdid.datasets.dataset import read_dataset
 from birdid.datasets.splits import folds
 from birdid.evidence.clips import hears_speech
-from birdid.inference.scorer import Hearing
+from birdid.inference.scorer import Scorer
 from birdid.models.card import Calibration
 from birdid.models.logits import confidence
 from birdid.parallel import in_order
@@ -31,8 +31,7 @@ RATE, FOLDS = 24_000, 5
 
 
 def hear(model, samples):
-    windows = Hearing(model).listen([np.float32(samples)[:, None]], RATE)
-    return np.concatenate([some.logits for some in windows])
+    return Scorer(model).score(samples, RATE).logits
 
 
 def samples_of(recording):

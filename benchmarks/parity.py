@@ -11,8 +11,8 @@ import numpy as np
 import soundfile
 from peer import HERE, SOUNDSCAPES, add_inputs, install
 
-from birdid.audio.stream import open_audio, read_mono
-from birdid.inference.scorer import Hearing
+from birdid.audio.stream import read_mono
+from birdid.inference.scorer import Scorer
 from birdid.models import catalog
 from birdid.models.model import Model
 
@@ -21,9 +21,7 @@ THRESHOLD = 0.25
 
 
 def confidences(model: Model, path: Path) -> np.ndarray:
-    with open_audio(path) as audio:
-        heard = Hearing(model).listen(audio.blocks(), audio.sample_rate)
-        return model.confidence(np.concatenate([windows.logits for windows in heard]))
+    return model.confidence(Scorer(model).score(*read_mono(path, None)).logits)
 
 
 def main() -> None:

@@ -23,11 +23,11 @@ import msgspec
 import numpy as np
 import soundfile
 
+from birdid.files import fingerprint
 from birdid.models.card import Card, PlaceMember
 from birdid.report.effort import Effort
 from birdid.report.tally import Tally
 from birdid.sites.context import RecordingContext, zone_named
-from birdid.store.locate import fingerprint
 from birdid.store.reader import Filter, open_results
 from birdid.store.scores import PLACED, RANK, SCORE, Entry, Settings, Store
 from birdid.taxonomy.names import identify

@@ -12,14 +12,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from birdid.audio.find import find_audio
-from birdid.audio.stream import open_audio
+from birdid.audio.stream import read_mono
 from birdid.datasets.dataset import read_dataset
 from birdid.datasets.recording import Dataset, Recording
 from birdid.datasets.splits import folds
 from birdid.datasets.timed import read_soundscapes
-from birdid.evaluation.listening import variant
 from birdid.evaluation.metrics import cmap, map_fg, top_k
-from birdid.inference.scorer import Hearing
+from birdid.inference.scorer import Scorer
 from birdid.models import catalog
 from birdid.models.logits import sigmoid
 from birdid.models.model import Model
@@ -38,14 +37,8 @@ def scores(model: Model, paths: Iterable[Path], species: Sequence[Species]) -> n
     columns = [-1 if (found := index.find(one)) is None else found for one in species]
 
     def listen(path: Path) -> np.ndarray:
-        hearing = Hearing(model)
-        with open_audio(path) as audio:
-            best = [
-                windows.logits.max(axis=0) for windows in hearing.listen(audio.blocks(), audio.sample_rate)
-            ]
-        return np.array(
-            [np.append(row, -np.inf)[columns] for row in (hearing.recording_logits(), np.max(best, 0))]
-        )
+        windows, whole = Scorer(model).score_recording(*read_mono(path, None))
+        return np.array([np.append(row, -np.inf)[columns] for row in (whole, windows.logits.max(axis=0))])
 
     return np.stack(list(in_order(listen, paths)), axis=1)
 
@@ -105,7 +98,7 @@ def nips4b(base: Model, work: Path) -> Iterator[tuple[str, str]]:
     paths = np.array([one.path for one in labelled.recordings])
 
     def segments(model: Model, some: Iterable[Path]) -> np.ndarray:
-        return scores(variant(model, window_s=5.1), some, birds)[1]
+        return scores(model.with_card(window_s=5.1), some, birds)[1]
 
     before, after = segments(base, paths), np.empty(truth.shape)
     by_file = [replace(one, group=str(one.path)) for one in stretches]

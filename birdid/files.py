@@ -8,6 +8,9 @@ from pathlib import Path
 
 from birdid.errors import UsageError
 
+_PIECES = 8
+_PIECE_BYTES = 4096
+
 
 def absolute(path: str | Path) -> str:
     """Links are not resolved: a link's own name and folder may be what gives the time and the site."""
@@ -41,3 +44,17 @@ def checksum_of(path: Path) -> str | None:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
     except FileNotFoundError:
         return None
+
+
+def fingerprint(path: str | Path) -> str:
+    """A hash of the size and of pieces from end to end: quick at any length. Empty if it cannot be read."""
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path would cost more than the reading)
+            size = file.seek(0, os.SEEK_END)
+            digest = hashlib.sha256(b"%d" % size)
+            for piece in range(_PIECES):
+                file.seek(max(size - _PIECE_BYTES, 0) * piece // (_PIECES - 1))
+                digest.update(file.read(_PIECE_BYTES))
+    except OSError:
+        return ""
+    return digest.hexdigest()[:20]

@@ -67,11 +67,3 @@ def attempts(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[
             return error
 
     return in_order(attempt, items)
-
-
-def each_recording(
-    work: Callable[[Item, Executor], Result], items: Iterable[Item]
-) -> Iterator[Result | AudioError]:
-    """Like `attempts`, and `work` gets a pool for its windows, so that one long file uses all cores."""
-    with WorkerPool() as pool:
-        yield from attempts(lambda item: work(item, pool), items)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import soundfile
 
+from birdid.files import fingerprint
 from birdid.models import catalog
 from birdid.sites.context import RecordingContext
-from birdid.store.locate import fingerprint
 from birdid.store.reader import open_results
 from birdid.store.scores import PLACED, RANK, SCORE, Entry, Settings, Store
 from tests.tones import CARDINAL, HERTZ, tone_model

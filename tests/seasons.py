@@ -6,7 +6,7 @@ import sys
 import pytest
 import soundfile
 
-from birdid.survey.analysis import Listener
+from birdid.inference import pipeline
 from tests.audio.build import wav
 from tests.tones import BLACKBIRD, tone, tone_model
 
@@ -94,11 +94,11 @@ def season(tmp_path, tones, cli):
 @pytest.fixture
 def analysed(monkeypatch):
     """The name of each file that the model is given, from now on."""
-    names, analyse = [], Listener.analyse
+    names, open_audio = [], pipeline.open_audio
 
-    def spy(self, job, settings):
-        names.append(job.entry.path.replace("\\", "/").partition("/audio/")[2])
-        return analyse(self, job, settings)
+    def spy(path):
+        names.append(str(path).replace("\\", "/").partition("/audio/")[2])
+        return open_audio(path)
 
-    monkeypatch.setattr(Listener, "analyse", spy)
+    monkeypatch.setattr(pipeline, "open_audio", spy)
     return names

@@ -24,19 +24,18 @@ def embed(
     Example: birdid embed recordings/ --model birdnet-2.4 -o embeddings.npy
     """
     from birdid.audio.find import find_audio
-    from birdid.inference import embedding as library
     from birdid.models import catalog
-    from birdid.survey.embeddings import write_embeddings
+    from birdid.survey.embeddings import Embedded, write_embeddings
+    from birdid.survey.embeddings import embed as embed_files
 
     paths = find_audio(recordings)
     if not paths:
         raise UsageError(f"no recordings in {', '.join(recordings[:3])}")
     failures, notes = list[str](), list[str]()
 
-    def readable() -> Iterator[library.Embedded]:
+    def readable() -> Iterator[Embedded]:
         with progress_bar("Listening") as progress:
-            for done, file in enumerate(library.embed(paths, catalog.load(model), overlap), 1):
-                progress(done, len(paths))
+            for file in embed_files(paths, catalog.load(model), overlap, progress):
                 if isinstance(file, AudioError):
                     failures.append(str(file))
                 else:

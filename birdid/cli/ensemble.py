@@ -77,7 +77,7 @@ def ensemble(
             trials=trials,
             folds=folds,
             seed=seed,
-            listening=lambda done, total: progress(done, 2 * total),
+            scoring=lambda done, total: progress(done, 2 * total),
             searching=lambda done, total: progress(total + done, 2 * total),
         )
     warn(blend.problems)

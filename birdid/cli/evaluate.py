@@ -46,6 +46,9 @@ def evaluate(
     min_confidence: Annotated[
         float | None, in_panel(_ANSWERS, "0-1", "For precision and recall. By default, the model's.")
     ] = None,
+    thorough: Annotated[
+        bool, in_panel(_ANSWERS, None, "Score as `predict --thorough` does.", "--thorough")
+    ] = False,
     as_json: Annotated[bool, in_panel(_OUTPUT, None, "Print one JSON object.", "--json")] = False,
     top: Annotated[
         list[int] | None, in_panel(_OUTPUT, "K", "Top-K besides 1 and 5. Repeatable.", min=1)
@@ -93,6 +96,7 @@ def evaluate(
             min_confidence=min_confidence,
             segment_s=segment,
             all_labelled=all_labelled,
+            thorough=thorough,
             top=top or (),
             bootstrap=bootstrap,
             seed=seed,

@@ -11,15 +11,13 @@ import msgspec
 from birdid.datasets.recording import Recording
 from birdid.datasets.species_list import MAX_SUGGESTIONS, read_species
 from birdid.errors import AudioError, BirdidError, UsageError
-from birdid.evaluation.candidates import read_candidates
-from birdid.evaluation.contestants import Contestant, ModelContestant, read_detections
-from birdid.evaluation.examiner import Examiner, Question
-from birdid.evaluation.listening import variant
-from birdid.evaluation.marking import Marks, Sheet, joined
+from birdid.evaluation.evaluator import Evaluator, Item
+from birdid.evaluation.items import ItemMetrics, LabelSpace, concatenate_metrics
 from birdid.evaluation.result import Evaluation
+from birdid.evaluation.sources import ModelSource, PredictionSource, read_detections
 from birdid.evaluation.submission import media_ids, write_submission
 from birdid.evaluation.summary import summarise
-from birdid.evaluation.truth import Truth, read_truth
+from birdid.evaluation.truth import Truth, read_candidates, read_truth
 from birdid.models import catalog
 from birdid.models.model import Model
 from birdid.progress import Progress, no_progress
@@ -36,9 +34,9 @@ def _listed(given: Any) -> list:
     return [] if given is None else [given] if isinstance(given, Named) else list(given)
 
 
-def _listener(
+def _model_source(
     named: Named | None, threshold: float | None, metadata: bool, segment_s: float | None
-) -> ModelContestant:
+) -> ModelSource:
     model = catalog.load(named)
     card, name = model.card, model.path.stem
     if not card.audio:
@@ -46,22 +44,23 @@ def _listener(
             raise UsageError(
                 f"{name} knows only dates and places: it needs metadata, and labels without times"
             )
-        return ModelContestant(name, model, None, metadata)
-    if segment_s and segment_s > card.window_s:
-        model = variant(model, window_s=segment_s)
-    return ModelContestant(name, model, card.min_confidence if threshold is None else threshold, metadata)
+        return ModelSource(name, model, None, metadata)
+    return ModelSource(name, model, card.min_confidence if threshold is None else threshold, metadata)
 
 
-def _contestants(
-    listeners: Sequence[ModelContestant], tables: Sequence[Path], truth: Truth, threshold: float | None
-) -> list[Contestant]:
+def _sources(
+    model_sources: Sequence[ModelSource], tables: Sequence[Path], truth: Truth, threshold: float | None
+) -> list[PredictionSource]:
     """The models, and then the tables. Those that share a name go by their paths."""
-    contestants: list[Contestant] = [*listeners, *(read_detections(one, truth, threshold) for one in tables)]
-    names = Counter(one.name for one in contestants)
-    for contestant, path in zip(contestants, [*(one.model.path for one in listeners), *tables], strict=True):
-        if names[contestant.name] > 1:
-            contestant.name = str(path)
-    return contestants
+    sources: list[PredictionSource] = [
+        *model_sources,
+        *(read_detections(one, truth, threshold) for one in tables),
+    ]
+    names = Counter(one.name for one in sources)
+    for source, path in zip(sources, [*(one.model.path for one in model_sources), *tables], strict=True):
+        if names[source.name] > 1:
+            source.name = str(path)
+    return sources
 
 
 def _segments(recording: Recording, count: int, segment_s: float) -> list[Recording]:
@@ -71,30 +70,28 @@ def _segments(recording: Recording, count: int, segment_s: float) -> list[Record
     ]
 
 
-def _examine(
-    examiner: Examiner, truth: Truth, candidates: dict[int, list[Species]], progress: Progress
-) -> tuple[list[Recording], list[Marks]]:
-    """The recordings or segments that were scored, and each contestant's marks for them."""
-    questions = [
-        Question(at, one, (truth.events or {}).get(at, ()), candidates.get(at))
+def _evaluate_items(
+    evaluator: Evaluator, truth: Truth, candidates: dict[int, list[Species]], progress: Progress
+) -> tuple[list[Recording], list[ItemMetrics]]:
+    """The recordings or segments that were scored, and each source's metrics for them."""
+    items = [
+        Item(at, one, (truth.events or {}).get(at, ()), candidates.get(at))
         for at, one in enumerate(truth.recordings)
     ]
-    rows, marks = [], []
-    outcomes = examiner.examine_all(questions)
-    for done, (recording, outcome) in enumerate(zip(truth.recordings, outcomes, strict=True), 1):
-        progress(done, len(questions))
-        if isinstance(outcome, AudioError):
-            truth.leave_out(outcome)
+    rows, metrics = [], []
+    for recording, result in zip(truth.recordings, evaluator.results(items, progress), strict=True):
+        if isinstance(result, AudioError):
+            truth.leave_out(result)
             continue
-        truth.problems += outcome.problems
-        marks.append(outcome.marks)
-        if examiner.segment_s:
-            rows += _segments(recording, len(outcome.marks[0].rank), examiner.segment_s)
+        truth.problems += result.problems
+        metrics.append(result.metrics)
+        if evaluator.segment_s:
+            rows += _segments(recording, len(result.metrics[0].rank), evaluator.segment_s)
         else:
             rows.append(recording)
     if not rows:
         raise BirdidError("\n".join(["none of the recordings could be read", *truth.problems[:5]]))
-    return rows, [joined(parts) for parts in zip(*marks, strict=True)]
+    return rows, [concatenate_metrics(parts) for parts in zip(*metrics, strict=True)]
 
 
 def _only(species: str | Path | Iterable[str] | None) -> NameIndex | None:
@@ -107,7 +104,7 @@ def _only(species: str | Path | Iterable[str] | None) -> NameIndex | None:
 
 
 def _name_problems(lists: Iterable[list[Species]], indices: Sequence[NameIndex], source: object) -> list[str]:
-    """For the listed names that neither the labels nor a contestant has."""
+    """For the listed names that neither the labels nor a source has."""
     distinct = {id(one): one for one in lists}.values()  # Thousands of recordings may share one long list.
     names = dict.fromkeys(name for one in distinct for name in one)
     lost = [name for name in names if all(index.find(name, wider=True) is None for index in indices)]
@@ -116,10 +113,10 @@ def _name_problems(lists: Iterable[list[Species]], indices: Sequence[NameIndex],
     ]
 
 
-def _doubtful_labels(sheet: Sheet) -> list[str]:
+def _doubtful_labels(space: LabelSpace) -> list[str]:
     """For the true species that are missing because their name was split, or looks mistyped or outdated."""
-    lacking = sheet.species[sheet.known :]
-    return [sheet.index.explain(one) for one in lacking[:MAX_SUGGESTIONS] if sheet.index.is_near(one)]
+    lacking = space.species[space.known :]
+    return [space.index.explain(one) for one in lacking[:MAX_SUGGESTIONS] if space.index.is_near(one)]
 
 
 def evaluate(
@@ -138,6 +135,7 @@ def evaluate(
     min_confidence: float | None = None,
     segment_s: float | None = None,
     all_labelled: bool = False,
+    thorough: bool = False,
     top: Sequence[int] = (),
     bootstrap: int = 1000,
     seed: int = 0,
@@ -148,43 +146,43 @@ def evaluate(
     place, tables = typed_metadata(lat, lon, date), [Path(path) for path in _listed(detections)]
     models = _listed(model) or ([] if tables else [None])
     if min_confidence is not None and not 0 <= min_confidence <= 1:
-        raise UsageError(f"--min-confidence must be from 0 to 1, not {min_confidence}")
+        raise UsageError(f"`min_confidence=` must be from 0 to 1, not {min_confidence}")
     if segment_s is not None and not 0.1 <= segment_s <= 600:
-        raise UsageError(f"--segment must be from 0.1 to 600 seconds, not {segment_s}")
+        raise UsageError(f"`segment=` must be from 0.1 to 600 seconds, not {segment_s}")
     if submission and (len(models) != 1 or tables or (segment_s or 0) % 1):
-        raise UsageError("--submission takes one model, no --detections, and segments of whole seconds")
+        raise UsageError("`submission=` takes one model, no `detections=`, and segments of whole seconds")
     truth = read_truth(Path(data), Path(annotations) if annotations else None, split, all_labelled)
     if truth.events is None and segment_s:
-        raise UsageError("--segment needs labels for whole soundscapes (--annotations), not verdicts")
+        raise UsageError("`segment=` needs labels for whole soundscapes (`annotations=`), not verdicts")
     segment_s = None if truth.events is None else segment_s or SEGMENT_S
-    listeners = [_listener(named, min_confidence, metadata, segment_s) for named in models]
-    if any(one.model.card.audio for one in listeners):
+    model_sources = [_model_source(named, min_confidence, metadata, segment_s) for named in models]
+    if any(one.model.card.audio for one in model_sources):
         truth.require_audio()
     truth.place(place)
     if submission:
         named = zip(truth.recordings, media_ids(truth.recordings), strict=True)
         truth.recordings = [msgspec.structs.replace(one, id=name) for one, name in named]
 
-    contestants = _contestants(listeners, tables, truth, min_confidence)
+    sources = _sources(model_sources, tables, truth, min_confidence)
     only = _only(species)
     allowed = read_candidates(Path(candidates), truth.recordings) if candidates else {}
-    indices = [NameIndex(one.species) for one in contestants]
+    indices = [NameIndex(one.species) for one in sources]
     counted = truth.species(indices, only)
-    sheets = [Sheet(one.species, counted, only) for one in contestants]
-    if not all(sheet.species for sheet in sheets):
+    spaces = [LabelSpace(one.species, counted, only) for one in sources]
+    if not all(space.species for space in spaces):
         raise BirdidError("neither the labels nor the detections name a species")
     indices.append(NameIndex(counted))
-    truth.problems += _name_problems([only.species] if only else [], indices, "--species")
+    truth.problems += _name_problems([only.species] if only else [], indices, "`species=`")
     truth.problems += _name_problems(allowed.values(), indices, candidates)
-    if listeners:
-        truth.problems += _doubtful_labels(sheets[0])
+    if model_sources:
+        truth.problems += _doubtful_labels(spaces[0])
 
-    examiner = Examiner(contestants, sheets, segment_s, bool(submission))
-    rows, marks = _examine(examiner, truth, allowed, progress)
+    evaluator = Evaluator(sources, spaces, segment_s, bool(submission), thorough)
+    rows, metrics = _evaluate_items(evaluator, truth, allowed, progress)
     if submission:
-        write_submission(Path(submission), rows, sheets[0], marks[0], truth.class_ids, bool(segment_s))
+        write_submission(Path(submission), rows, spaces[0], metrics[0], truth.class_ids, bool(segment_s))
     return Evaluation(
-        results=summarise(examiner, rows, marks, sorted({1, 5, *top}), bootstrap, seed),
+        results=summarise(evaluator, rows, metrics, sorted({1, 5, *top}), bootstrap, seed),
         recordings=len({one.path for one in rows}) if segment_s else len(rows),
         segments=len(rows) if segment_s else None,
         split=truth.split,

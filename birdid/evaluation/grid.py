@@ -11,13 +11,10 @@ from birdid.taxonomy.species import Species
 _ROUNDING_S = 1e-6
 
 
-def shortest_tail_s(segment_s: float) -> float:
-    """A last segment that is shorter is not scored: a file of 5.004 s has one segment of 5 s."""
-    return min(0.5, segment_s / 2)
-
-
 def segment_count(duration_s: float, segment_s: float) -> int:
-    return max(1, math.floor((duration_s - shortest_tail_s(segment_s)) / segment_s) + 1)
+    """Labels do not reach a sliver at the end: a file of 5.004 s has one segment of 5 s."""
+    sliver_s = min(0.5, segment_s / 2) - _ROUNDING_S
+    return max(1, math.floor((duration_s - sliver_s) / segment_s) + 1)
 
 
 class Grid:

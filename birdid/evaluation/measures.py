@@ -1,10 +1,10 @@
-"""From marks to measures, with the rows weighted as a bootstrap needs."""
+"""From metrics to measures, with the rows weighted as a bootstrap needs."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from birdid.evaluation.marking import Marks, Sheet
+from birdid.evaluation.items import ItemMetrics, LabelSpace
 
 GROUPS_WANTED, FEWEST_GROUPS = 10, 5
 _DRAWS_AT_ONCE = 50
@@ -17,10 +17,12 @@ def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
 class Measures:
     """Every measure but c-MAP is the ratio of two sums over rows."""
 
-    def __init__(self, sheet: Sheet, marks: Marks, timed: bool, detects: bool, top: Sequence[int]) -> None:
-        rows = len(marks.rank)
-        has_truth, precisions = ~np.isnan(marks.average_precision), np.nan_to_num(marks.average_precision)
-        is_ranked, reciprocal = ~np.isnan(marks.rank), np.nan_to_num(1 / marks.rank)
+    def __init__(
+        self, space: LabelSpace, metrics: ItemMetrics, timed: bool, detects: bool, top: Sequence[int]
+    ) -> None:
+        rows = len(metrics.rank)
+        has_truth, precisions = ~np.isnan(metrics.average_precision), np.nan_to_num(metrics.average_precision)
+        is_ranked, reciprocal = ~np.isnan(metrics.rank), np.nan_to_num(1 / metrics.rank)
 
         def per_row(cells: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
             return np.bincount(cells[:, 0], weights, minlength=rows)
@@ -29,21 +31,28 @@ class Measures:
             ratios = {"rmap": (precisions, has_truth)}
         else:
             ratios = {"map_fg": (reciprocal, is_ranked), "map_bg": (precisions, has_truth)}
-            ratios |= {f"top{k}": (marks.rank <= k, is_ranked) for k in top}
-            ratios["map_fg_known"] = reciprocal, per_row(marks.wanted, marks.wanted[:, 1] < sheet.known)
+            ratios |= {f"top{k}": (metrics.rank <= k, is_ranked) for k in top}
+            ratios["map_fg_known"] = reciprocal, per_row(metrics.wanted, metrics.wanted[:, 1] < space.known)
         if detects:
-            ratios["precision"] = per_row(marks.detections, marks.detections[:, 2]), per_row(marks.detections)
-            ratios["recall"] = per_row(marks.wanted, marks.wanted[:, 2]), per_row(marks.wanted)
-            ratios["false_alarms"] = ~has_truth & (per_row(marks.detections) > 0), ~has_truth
+            ratios["precision"] = (
+                per_row(metrics.detections, metrics.detections[:, 2]),
+                per_row(metrics.detections),
+            )
+            ratios["recall"] = per_row(metrics.wanted, metrics.wanted[:, 2]), per_row(metrics.wanted)
+            ratios["false_alarms"] = ~has_truth & (per_row(metrics.detections) > 0), ~has_truth
         self._names, self._sums = list(ratios), np.array(list(ratios.values()), float)
-        self._sheet, self._timed = sheet, timed
-        self._rankings = [self._ranking(marks, at) for at in range(len(sheet.true_columns))] if timed else []
+        self._space, self._timed = space, timed
+        self._rankings = (
+            [self._ranking(metrics, at) for at in range(len(space.true_columns))] if timed else []
+        )
 
-    def _ranking(self, marks: Marks, at: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def _ranking(
+        self, metrics: ItemMetrics, at: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """A species' true rows; those of them that are named; all rows down to the last of these, best first;
         and where the tie of each named row ends among them."""
-        scores = marks.true_scores[:, at]
-        true = marks.wanted[marks.wanted[:, 1] == self._sheet.true_columns[at], 0]
+        scores = metrics.true_scores[:, at]
+        true = metrics.wanted[metrics.wanted[:, 1] == self._space.true_columns[at], 0]
         named = true[scores[true] > -np.inf]
         order = np.argsort(-scores)
         ends = np.searchsorted(-scores[order], -scores[named], side="right")
@@ -66,7 +75,7 @@ class Measures:
         measures = {}
         if self._timed:
             precisions = self.by_species(weights)
-            known = precisions[:, self._sheet.true_columns < self._sheet.known]
+            known = precisions[:, self._space.true_columns < self._space.known]
             for name, part in {"cmap": precisions, "cmap_known": known}.items():
                 measures[name] = _ratio(np.nansum(part, axis=1), np.isfinite(part).sum(axis=1))
         sums = self._sums @ weights.T
@@ -87,7 +96,7 @@ def draws(groups: Sequence[Sequence[int]], count: int, seed: int) -> Iterator[np
 def resampled(
     measures: Measures, groups: Sequence[Sequence[int]], count: int, seed: int
 ) -> dict[str, np.ndarray]:
-    """Each measure in `count` resamples. With one seed they are the same for every contestant."""
+    """Each measure in `count` resamples. With one seed they are the same for every source."""
     if len(groups) < FEWEST_GROUPS or not count:
         return {}
     parts = [measures.of(weights) for weights in draws(groups, count, seed)]

@@ -8,7 +8,7 @@ import numpy as np
 from birdid.audio.find import as_unicode
 from birdid.datasets.recording import Recording
 from birdid.errors import BirdidError
-from birdid.evaluation.marking import Marks, Sheet
+from birdid.evaluation.items import ItemMetrics, LabelSpace
 from birdid.files import replacing
 from birdid.models.logits import log_sum_exp, sigmoid
 from birdid.taxonomy.species import Species
@@ -28,8 +28,10 @@ def _clock(seconds: float) -> str:
     return f"{minutes // 60:02}:{minutes % 60:02}:{second:02}"
 
 
-def _lines(rows: Sequence[Recording], marks: Marks, classes: Sequence[str], timed: bool) -> Iterator[str]:
-    for row, best in zip(rows, marks.best, strict=True):
+def _lines(
+    rows: Sequence[Recording], metrics: ItemMetrics, classes: Sequence[str], timed: bool
+) -> Iterator[str]:
+    for row, best in zip(rows, metrics.best, strict=True):
         scores = np.array([score for _, score in best] or [0])
         chances = sigmoid(scores) if timed else np.exp(scores - log_sum_exp(scores, 0))
         for rank, ((column, _), chance) in enumerate(zip(best, chances, strict=False), 1):
@@ -43,13 +45,13 @@ def _lines(rows: Sequence[Recording], marks: Marks, classes: Sequence[str], time
 def write_submission(
     path: Path,
     rows: Sequence[Recording],
-    sheet: Sheet,
-    marks: Marks,
+    space: LabelSpace,
+    metrics: ItemMetrics,
     class_ids: dict[Species, str],
     timed: bool,
 ) -> None:
     """A class is named as the data set names it, or else by its eBird code or its scientific name."""
-    own = {sheet.index.find(species, wider=True): name for species, name in class_ids.items()}
-    classes = [own.get(at) or one.code or one.scientific_name for at, one in enumerate(sheet.species)]
+    own = {space.index.find(species, wider=True): name for species, name in class_ids.items()}
+    classes = [own.get(at) or one.code or one.scientific_name for at, one in enumerate(space.species)]
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(_lines(rows, marks, classes, timed))
+        file.writelines(_lines(rows, metrics, classes, timed))

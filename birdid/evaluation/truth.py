@@ -2,18 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import msgspec
 
 from birdid.datasets.annotations import Event
 from birdid.datasets.dataset import in_split, read_dataset, resolve
+from birdid.datasets.file_index import FileIndex
+from birdid.datasets.manifest import COLUMNS, FILE_HEADINGS, SPECIES_COLUMNS, listed_species, row_species
 from birdid.datasets.recording import Dataset, Recording, lacking_audio
+from birdid.datasets.species_list import read_species
 from birdid.datasets.timed import read_soundscapes
 from birdid.errors import AudioError, BirdidError, UsageError
+from birdid.tables.reader import RowError, read_table
 from birdid.tables.time_and_place import Metadata
 from birdid.taxonomy.names import NameIndex, is_unidentified
 from birdid.taxonomy.species import Species
+
+_CANDIDATE_COLUMNS = {
+    "path": [*FILE_HEADINGS, "id", *COLUMNS["id"]],
+    **SPECIES_COLUMNS,
+    "species_list": ["list"],
+}
 
 
 @dataclass
@@ -28,14 +39,14 @@ class Truth:
     """The foreground species of the whole data set."""
     class_ids: dict[Species, str] = field(default_factory=dict)
 
-    def species(self, contestants: Sequence[NameIndex], only: NameIndex | None) -> list[Species]:
+    def species(self, sources: Sequence[NameIndex], only: NameIndex | None) -> list[Species]:
         """Those that count. As in BirdCLEF, a background name counts only if it is in the list of classes:
-        here those of the data set and of any contestant."""
+        here those of the data set and of any source."""
         named = [event.species for events in (self.events or {}).values() for event in events]
         named += [one.species for one in self.recordings if one.species]
         classes = set(self.classes)
         for other in dict.fromkeys(other for one in self.recordings for other in one.background):
-            if other in classes or any(index.find(other, wider=True) is not None for index in contestants):
+            if other in classes or any(index.find(other, wider=True) is not None for index in sources):
                 named.append(other)
         return [
             one
@@ -76,7 +87,7 @@ def read_truth(data: Path, annotations: Path | None, split: str | None, all_labe
         kept = list(labelled.events)
         if split and split.lower() != "all":
             if len(kept) == 1:
-                raise UsageError("--split needs timed labels for several recordings")
+                raise UsageError("`split=` needs timed labels for several recordings")
             paths = {one.path for one in in_split(read_dataset(data, annotations), split)}
             kept = [at for at in kept if labelled.recordings[at].path in paths]
         events = {number: labelled.events[at] for number, at in enumerate(kept)}
@@ -85,7 +96,7 @@ def read_truth(data: Path, annotations: Path | None, split: str | None, all_labe
         recordings = [labelled.recordings[at] for at in kept]
         return Truth(recordings, labelled.problems, labelled.left_out, split or "all", events)
     if all_labelled:
-        raise UsageError("--all-labelled goes with timed labels (--annotations)")
+        raise UsageError("`all_labelled=` goes with timed labels (`annotations=`)")
     dataset = read_dataset(data)
     offered = {one.split for one in dataset.recordings if dataset.names_splits}
     split = split or next((name for name in ("valid", "test") if name in offered), "all")
@@ -102,3 +113,32 @@ def truth_of(dataset: Dataset, split: str) -> Truth:
         classes=[species for species, _ in labelled],
         class_ids={species: class_id for species, class_id in labelled if class_id},
     )
+
+
+def read_candidates(path: Path, recordings: Sequence[Recording]) -> dict[int, list[Species]]:
+    """By the recording's index, the species that may be predicted for it, as in run 3 of Schlüter 2018.
+
+    A row names a file or an id, and its species or a file that lists them.
+    """
+    table = read_table(path, _CANDIDATE_COLUMNS, ["path", (*SPECIES_COLUMNS, "species_list")])
+    if table.problems:
+        raise RowError(table.problems[0])
+    index, read_list = FileIndex(recordings), cache(read_species)
+    candidates: dict[int, list[Species]] = {}
+    for row in table.rows:
+        if row["species_list"]:
+            species = read_list(path.parent / row["species_list"])
+        elif ";" in row["species"]:
+            species = listed_species(row["species"])
+        else:
+            species = list(filter(None, [row_species(row)]))
+        if not species:
+            raise RowError(f"{row.where}: no species")
+        found = index.named(row["path"], path.parent).found
+        if index.in_doubt(found):
+            raise RowError(f"{row.where}: several recordings are named {row['path']}; add the folder")
+        for at in found:
+            candidates[at] = candidates[at] + species if at in candidates else species
+    if not candidates:
+        raise BirdidError(f"{path}: names none of the labelled recordings")
+    return candidates

@@ -7,7 +7,7 @@ import numpy as np
 
 from birdid.audio.stream import read_mono
 from birdid.errors import AudioError, BirdidError
-from birdid.inference.scorer import Hearing
+from birdid.inference.scorer import ScoreOptions, Scorer
 from birdid.models import catalog
 from birdid.models.model import Model
 from birdid.store.reader import Detection, Results, SurveyFile
@@ -84,9 +84,8 @@ class SpeechScreen:
 
 
 def hears_speech(model: Model, samples: np.ndarray, sample_rate: int) -> bool:
-    voices, hearing = _voice_classes(model.card.species), Hearing(model, overlap_s=model.card.window_s / 2)
-    heard = hearing.listen([samples[:, None]], sample_rate)
-    return any((windows.logits[:, voices] >= _SPEECH_LOGIT).any() for windows in heard)
+    windows = Scorer(model, ScoreOptions(overlap_s=model.card.window_s / 2)).score(samples, sample_rate)
+    return bool((windows.logits[:, _voice_classes(model.card.species)] >= _SPEECH_LOGIT).any())
 
 
 def _voice_classes(species: tuple[Species, ...]) -> list[int]:

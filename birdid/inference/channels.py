@@ -1,20 +1,22 @@
 """Choosing what to listen to in a recording with several channels."""
 
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from birdid.audio.stream import read_mono
 from birdid.errors import UsageError
 
-Channel = Literal["auto", "mix"] | int
+Channel = Literal["auto", "each", "mix"] | int
 
 _ALIKE = 0.95
 _PROBE_STEP = 11
 
 
 def check_channel(channel: Channel) -> None:
-    if channel not in ("auto", "mix") and not (isinstance(channel, int) and channel >= 1):
-        raise UsageError(f"the channel must be auto, mix or a number from 1, not {channel}")
+    if channel not in ("auto", "each", "mix") and not (isinstance(channel, int) and channel >= 1):
+        raise UsageError(f"the channel must be auto, each, mix or a number from 1, not {channel}")
 
 
 def is_flat(samples: np.ndarray) -> bool:
@@ -35,7 +37,7 @@ def _alike(samples: np.ndarray) -> bool:
     return bool((products > _ALIKE * np.outer(norms, norms)).all())
 
 
-def signals_to_hear(samples: np.ndarray, channel: Channel) -> list[np.ndarray]:
+def signals(samples: np.ndarray, channel: Channel) -> list[np.ndarray]:
     """With "auto", channels that differ are each heard, since a hissing one would bury a bird in the mix."""
     channels = samples.shape[1]
     if isinstance(channel, int):
@@ -43,3 +45,10 @@ def signals_to_hear(samples: np.ndarray, channel: Channel) -> list[np.ndarray]:
     if channels == 1 or channel == "mix" or _alike(samples):
         return [mix(samples)]
     return [signal for signal in samples.T if not is_flat(signal)] or [samples[:, 0]]
+
+
+def read_scored(
+    path: str | Path, channel: Channel, sample_rate: int | None, start_s: float, end_s: float
+) -> tuple[np.ndarray, int]:
+    """The signal that was scored, at `sample_rate` or the file's own, and that rate."""
+    return read_mono(path, sample_rate, start_s, end_s, channel if isinstance(channel, int) else None)

@@ -1,154 +1,165 @@
-"""One model listening to one recording: logits for each window, and for the recording as a whole."""
+"""One model's outputs for the windows of a recording, and for the recording as a whole."""
 
 import math
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Executor
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import soxr
 
-from birdid.errors import AudioError, UsageError
-from birdid.inference.channels import Channel, check_channel, is_flat, mix, signals_to_hear
-from birdid.inference.one_pass import OnePass
-from birdid.inference.pooling import LogMeanExp
+from birdid.errors import UsageError
+from birdid.inference.channels import Channel, check_channel, is_flat, signals
+from birdid.inference.pooling import LogMeanExp, OnePass
 from birdid.inference.windows import Chunk, Windower, padded_windows
 from birdid.models.card import AudioMember
 from birdid.models.frontends import network_input, passes_gate
 from birdid.models.logits import NOTHING, blend, log_odds
 from birdid.models.model import Model
-from birdid.parallel import available_cores, map_ahead
 
 MIN_STEP_S = 0.05
 _CHUNK_WINDOWS = 8
 _CHUNK_SAMPLES = 4_000_000
 
 
-class Windows(NamedTuple):
+class ScoreOptions(NamedTuple):
+    overlap_s: float = 0.0
+    channel: Channel = "auto"
+    thorough: bool = False
+    embeddings: bool = False
+    """Those of the model's first member that has any."""
+    window_s: float | None = None
+    """In place of the model's own. A network covers a longer window with several, and pads a shorter one."""
+
+
+class WindowOutputs(NamedTuple):
     start_s: np.ndarray
+    """From the start of what was read."""
     end_s: np.ndarray
     logits: np.ndarray
     """(window, species)"""
     embeddings: np.ndarray | None
+    """(window, feature). Those of a silent window are zero."""
+    model: int = 0
+    """Its position among a runner's models."""
+
+    def milliseconds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Starts and ends. Ends are rounded down, so that none passes the end of the file."""
+        end_ms = (self.end_s * 1000 + 1e-6).astype(np.uint32)
+        return np.minimum(np.rint(self.start_s * 1000).astype(np.uint32), end_ms), end_ms
 
 
-class _Heard(NamedTuple):
-    """One member's answer for some windows."""
-
-    logits: np.ndarray
-    embeddings: np.ndarray | None
+class ChunkOutputs(NamedTuple):
+    windows: WindowOutputs
+    member_logits: list[np.ndarray]
 
 
-class Hearing:
-    def __init__(
-        self,
-        model: Model,
-        overlap_s: float = 0.0,
-        channel: Channel = "auto",
-        pool: Executor | None = None,
-        embeddings: bool = False,
-    ) -> None:
-        """`pool` is best a `WorkerPool`. Embeddings are those of the first member that has any."""
+def concatenate(parts: Sequence[WindowOutputs]) -> WindowOutputs:
+    return WindowOutputs(
+        np.concatenate([part.start_s for part in parts]),
+        np.concatenate([part.end_s for part in parts]),
+        np.concatenate([part.logits for part in parts]),
+        None if parts[0].embeddings is None else np.concatenate([part.embeddings for part in parts]),
+        parts[0].model,
+    )
+
+
+class Scorer:
+    """Threads may share one. A window's outputs do not depend on what else is scored with it."""
+
+    def __init__(self, model: Model, options: ScoreOptions = ScoreOptions()) -> None:  # noqa: B008 (frozen)
         card = model.card
+        self.model, self.options = model, options
+        self.window_s = options.window_s or card.window_s
         if not card.audio:
             raise UsageError(f"{card.name} knows only dates and places. Join it to an audio model first.")
-        if not 0 <= overlap_s <= card.window_s - MIN_STEP_S:
+        if not 0 <= options.overlap_s <= self.window_s - MIN_STEP_S:
             raise UsageError(
-                f"the overlap must be from 0 to {card.window_s - MIN_STEP_S:g} s for {card.name}"
+                f"the overlap must be from 0 to {self.window_s - MIN_STEP_S:g} s for {card.name}"
             )
-        check_channel(channel)
-        self._embedder = next((member for member in card.audio if embeddings and member.embedding), None)
-        if embeddings and not self._embedder:
+        check_channel(options.channel)
+        self._embedder = next((one for one in card.audio if options.embeddings and one.embedding), None)
+        if options.embeddings and not self._embedder:
             raise UsageError(f"the model {card.name} gives no embeddings")
-        self._model, self._card = model, card
-        self._step_s, self._channel, self._pool = card.window_s - overlap_s, channel, pool
-        self._pooled = [LogMeanExp() for _ in card.audio]
-        self._one_pass: dict[int, np.ndarray] = {}
+        self.batch_windows = _CHUNK_WINDOWS
+        """So many are worth collecting for one call of `score_chunks`."""
 
-    def listen(self, blocks: Iterable[np.ndarray], sample_rate: int) -> Iterator[Windows]:
-        """Take (frame, channel) blocks. The answer does not depend on their sizes, nor on the pool."""
-        hear = partial(self._hear_chunk, sample_rate=sample_rate)
-        chunks = self._chunks(blocks, sample_rate)
-        ahead = 2 * available_cores()
-        for windows, by_member in (
-            map_ahead(self._pool, hear, chunks, ahead) if self._pool else map(hear, chunks)
-        ):
-            for pooled, logits in zip(self._pooled, by_member, strict=True):
-                pooled.add(logits)
-            yield windows
+    def score(self, samples: np.ndarray, sample_rate: int) -> WindowOutputs:
+        """For sound in memory: mono, or (frame, channel)."""
+        return self.score_recording(samples, sample_rate)[0]
 
-    def recording_logits(self) -> np.ndarray:
-        """One logit for each species, once `listen` has ended."""
-        logits = [
-            np.broadcast_to(self._one_pass.get(index, pooled.result()), self._outputs(member))
-            for index, (member, pooled) in enumerate(zip(self._card.audio, self._pooled, strict=True))
+    def score_recording(self, samples: np.ndarray, sample_rate: int) -> tuple[WindowOutputs, np.ndarray]:
+        """Like `score`, and also the logits of the whole."""
+        block = np.asarray(samples, np.float32).reshape(len(samples), -1)
+        recording = RecordingScorer(self, sample_rate, block.shape[1])
+        chunks = (*recording.push(block), *recording.finish())
+        parts = [
+            part for chunk in chunks for part in recording.add(*self.score_chunks([(chunk, sample_rate)]))
         ]
-        return blend(self._card.audio, logits, len(self._card.species)).copy()
+        return concatenate(parts), recording.logits()
 
-    def _outputs(self, member: AudioMember) -> int:
-        return len(self._card.species if member.classes is None else member.classes)
+    def score_chunks(self, chunks: Sequence[tuple[Chunk, int]]) -> list[ChunkOutputs]:
+        """Takes chunks of any recordings, each with its sample rate, and runs them as one batch."""
+        card = self.model.card
+        tracks = [signals(chunk.samples, self.options.channel) for chunk, _ in chunks]
+        member_logits: list[list[np.ndarray]] = [[] for _ in chunks]
+        embeddings: list[np.ndarray | None] = [None] * len(chunks)
+        for member in card.audio:
+            cut = [
+                self._cut(member, signal, chunk.starts, rate)
+                for (chunk, rate), some in zip(chunks, tracks, strict=True)
+                for signal in some
+            ]
+            windows, audible = cut[0] if len(cut) == 1 else map(np.concatenate, zip(*cut, strict=True))
+            all_logits, all_embeddings = self._run(member, windows, audible)
+            rows = slice(0, 0)
+            for at, (chunk, _) in enumerate(chunks):
+                shape = (len(tracks[at]), len(chunk.starts), self._cover(member))
+                rows = slice(rows.stop, rows.stop + math.prod(shape))
+                logits = all_logits[rows].reshape(*shape, -1).max(axis=2)
+                member_logits[at].append(logits.max(axis=0))
+                if all_embeddings is not None:
+                    clearest = logits.max(axis=2).argmax(axis=0)
+                    of_each = all_embeddings[rows].reshape(*shape, -1).mean(axis=2)
+                    embeddings[at] = of_each[clearest, np.arange(len(chunk.starts))]
+        outputs = []
+        for (chunk, rate), logits_of, embedded in zip(chunks, member_logits, embeddings, strict=True):
+            start_s = (chunk.offset + np.array(chunk.starts)) / rate
+            end_s = np.minimum(start_s + self.window_s, (chunk.offset + len(chunk.samples)) / rate)
+            blended = blend(card.audio, logits_of, len(card.species))
+            outputs.append(ChunkOutputs(WindowOutputs(start_s, end_s, blended, embedded), logits_of))
+        return outputs
 
-    def _chunks(self, blocks: Iterable[np.ndarray], sample_rate: int) -> Iterator[Chunk]:
-        passes = {
-            index: OnePass(self._model.graph(member.graph), member.frontend, member.geometry, sample_rate)
-            for index, member in enumerate(self._card.audio)
-            if member.geometry
-        }
-        size = round(self._card.window_s * sample_rate)
-        windower = None
-        for block in blocks:
-            channels = block.shape[1]
-            if windower is None:
-                if isinstance(self._channel, int) and self._channel > channels:
-                    raise AudioError("the recording", f"has no channel {self._channel}, only {channels}")
-                per_chunk = min(_CHUNK_WINDOWS, max(1, _CHUNK_SAMPLES // (size * channels)))
-                windower = Windower(size, self._step_s * sample_rate, per_chunk)
-            for one_pass in passes.values():
-                one_pass.push(block[:, self._channel - 1] if isinstance(self._channel, int) else mix(block))
-            yield from windower.push(block)
-        if windower:
-            yield from windower.finish()
-            self._one_pass = {index: one_pass.finish() for index, one_pass in passes.items()}
+    def classes(self, member: AudioMember) -> int:
+        return len(self.model.card.species if member.classes is None else member.classes)
 
-    def _hear_chunk(self, chunk: Chunk, sample_rate: int) -> tuple[Windows, list[np.ndarray]]:
-        signals = signals_to_hear(chunk.samples, self._channel)
-        by_member, embeddings = [], None
-        for member in self._card.audio:
-            heard = [self._hear_signal(member, signal, chunk.starts, sample_rate) for signal in signals]
-            logits = np.stack([answer.logits for answer in heard])
-            by_member.append(logits.max(axis=0))
-            if member is self._embedder:
-                clearest = logits.max(axis=2).argmax(axis=0)
-                stacked = np.array([answer.embeddings for answer in heard])
-                embeddings = stacked[clearest, np.arange(len(chunk.starts))]
-        start_s = (chunk.offset + np.array(chunk.starts)) / sample_rate
-        end_s = np.minimum(start_s + self._card.window_s, (chunk.offset + len(chunk.samples)) / sample_rate)
-        blended = blend(self._card.audio, by_member, len(self._card.species))
-        return Windows(start_s, end_s, blended, embeddings), by_member
+    def _cover(self, member: AudioMember) -> int:
+        """How many of the member's windows it takes to cover one of ours."""
+        return math.ceil(self.window_s / member.window_s - 1e-9)
 
-    def _hear_signal(self, member: AudioMember, signal: np.ndarray, starts: list[int], rate: int) -> _Heard:
-        """Each of the card's windows gets the highest logits of the member's windows that cover it."""
-        cover = math.ceil(self._card.window_s / member.window_s - 1e-9)
-        shifts = np.linspace(0, self._card.window_s - member.window_s, cover) * rate
+    def _cut(
+        self, member: AudioMember, signal: np.ndarray, starts: list[int], rate: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The member's windows at its own rate, and which of them hold any sound."""
+        length_s = min(member.window_s, self.window_s)
+        shifts = np.linspace(0, self.window_s - length_s, self._cover(member)) * rate
         positions = np.add.outer(starts, shifts).ravel()
-        length = round(member.window_s * rate)
+        length = round(length_s * rate)
         audible = np.array([not is_flat(signal[at : at + length]) for at in positions.round().astype(int)])
         own_rate = member.frontend.sample_rate
         if rate != own_rate:
             signal = soxr.resample(signal, rate, own_rate)
         own_starts = (positions * own_rate / rate).round().astype(int).tolist()
-        windows = padded_windows(signal, own_starts, round(member.window_s * own_rate))
-        logits, embeddings = self._run(member, windows, audible)
-        return _Heard(
-            logits.reshape(len(starts), cover, -1).max(axis=1),
-            None if embeddings is None else embeddings.reshape(len(starts), cover, -1).mean(axis=1),
-        )
+        windows = padded_windows(signal, own_starts, round(length_s * own_rate))
+        if missing := round(member.window_s * own_rate) - windows.shape[1]:
+            windows = np.pad(windows, ((0, 0), (0, missing)))
+        return windows, audible
 
-    def _run(self, member: AudioMember, windows: np.ndarray, audible: np.ndarray) -> _Heard:
-        graph = self._model.graph(member.graph)
+    def _run(
+        self, member: AudioMember, windows: np.ndarray, audible: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        graph = self.model.graph(member.graph)
         extra = [member.embedding] if member.embedding and member is self._embedder else []
-        logits = np.full((len(windows), self._outputs(member)), NOTHING, np.float32)
+        logits = np.full((len(windows), self.classes(member)), NOTHING, np.float32)
         embeddings = []
         for first in range(0, len(windows), member.batch_size):
             rows = slice(first, first + member.batch_size)
@@ -161,4 +172,51 @@ class Hearing:
                 scores = log_odds(scores)
             np.copyto(logits[rows], scores, where=scored[:, None] & np.isfinite(scores))
             embeddings += embedded
-        return _Heard(logits, np.nan_to_num(np.concatenate(embeddings)) if embeddings else None)
+        return logits, np.nan_to_num(np.concatenate(embeddings)) * audible[:, None] if embeddings else None
+
+
+class RecordingScorer:
+    """One recording on its way through a `Scorer`: blocks become chunks, whose outputs return in order.
+
+    Windows start at even steps until one reaches the end. That last one is scored however little it holds,
+    filled up with silence.
+    """
+
+    def __init__(self, scorer: Scorer, sample_rate: int, channels: int) -> None:
+        self._scorer, self._card = scorer, scorer.model.card
+        size = round(scorer.window_s * sample_rate)
+        step = (scorer.window_s - scorer.options.overlap_s) * sample_rate
+        self._windower = Windower(
+            size, step, min(_CHUNK_WINDOWS, max(1, _CHUNK_SAMPLES // (size * channels)))
+        )
+        self._pools = [LogMeanExp() for _ in self._card.audio]
+        self._passes = {
+            at: OnePass(scorer.model.graph(member.graph), member.frontend, member.geometry, sample_rate)
+            for at, member in enumerate(self._card.audio)
+            if member.geometry
+        }
+        self._passed: dict[int, np.ndarray] = {}
+
+    def push(self, block: np.ndarray) -> Iterator[Chunk]:
+        """Takes (frame, channel) blocks. Their sizes change nothing."""
+        channel = self._scorer.options.channel
+        for one_pass in self._passes.values():
+            one_pass.push(*signals(block, channel if isinstance(channel, int) else "mix"))
+        return self._windower.push(block)
+
+    def finish(self) -> Iterator[Chunk]:
+        self._passed = {at: one_pass.finish() for at, one_pass in self._passes.items()}
+        return self._windower.finish()
+
+    def add(self, outputs: ChunkOutputs) -> Iterator[WindowOutputs]:
+        for pool, logits in zip(self._pools, outputs.member_logits, strict=True):
+            pool.add(logits)
+        yield outputs.windows
+
+    def logits(self) -> np.ndarray:
+        """One for each species, once every chunk's outputs have been added."""
+        logits = [
+            np.broadcast_to(self._passed.get(at, pool.result()), self._scorer.classes(member))
+            for at, (member, pool) in enumerate(zip(self._card.audio, self._pools, strict=True))
+        ]
+        return blend(self._card.audio, logits, len(self._card.species)).copy()

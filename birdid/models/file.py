@@ -13,6 +13,9 @@ from birdid.models.card import FORMAT_VERSION, Card
 _CARD = "birdid.card"
 _PART = "birdid.part."
 NAMES = "names/"
+IDENTITY = "birdid.identity"
+PUBLISHED = "published:"
+"""Begins the identity of a conversion of weights that others have published."""
 
 
 class _Versioned(msgspec.Struct):
@@ -28,13 +31,17 @@ def names_parts(translations: Mapping[str, Iterable[str]]) -> dict[str, bytes]:
     return {NAMES + locale: "\n".join(names).encode() for locale, names in translations.items()}
 
 
-def write_model(path: Path, card: Card, parts: Mapping[str, bytes]) -> None:
-    """`parts` holds each member's graph under the name in its `graph`, and anything else to keep."""
+def write_model(path: Path, card: Card, parts: Mapping[str, bytes], identity: str = "") -> None:
+    """`parts` holds each member's graph under the name in its `graph`, and anything else to keep.
+
+    Give an earlier file's `identity` if this one gives the same scores. Without any, the checksum serves.
+    """
     import onnx
 
     first = first_graph(card)
     proto = onnx.load_model_from_string(parts[first])
     others = {_PART + name: base64.b64encode(part).decode() for name, part in parts.items() if name != first}
+    others |= {IDENTITY: identity} if identity else {}
     onnx.helper.set_model_props(proto, {_CARD: msgspec.json.encode(card).decode(), **others})
     with replacing(path) as temporary:
         temporary.write_bytes(proto.SerializeToString())

@@ -6,6 +6,8 @@ import numpy as np
 
 from birdid.models.card import Calibration, Member
 
+DECIMALS = 4
+"""Of a confidence in the tables."""
 NOTHING = -30.0
 """The logit of a class in a window with nothing to hear."""
 
@@ -36,6 +38,11 @@ def confidence(logits: np.ndarray, calibration: Calibration) -> np.ndarray:
     if calibration.competition:
         odds -= calibration.competition * rivalry(logits)
     return sigmoid(odds)
+
+
+def is_detection(confidence: np.ndarray, threshold: np.ndarray | float) -> np.ndarray:
+    """The one rule for a detection: its confidence, as the tables print it, reaches the threshold."""
+    return np.round(np.asarray(confidence, float), DECIMALS) >= threshold
 
 
 def spread(member: Member, values: np.ndarray, classes: int, fill: float) -> np.ndarray:

@@ -1,10 +1,12 @@
 """An opened model file."""
 
+import copy
 import hashlib
 import threading
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -37,6 +39,29 @@ class Model:
     def checksum(self) -> str:
         with self.path.open("rb") as content:
             return hashlib.file_digest(content, "sha256").hexdigest()
+
+    @cached_property
+    def identity(self) -> str:
+        """Stays the same for as long as the scores do, however the graphs are laid out."""
+        return self._properties.get(file.IDENTITY) or self.checksum
+
+    def has_identity(self, identity: str, name: str, version: str | None = None) -> bool:
+        """Whether this model made what was stored under that identity, name and, if known, version.
+
+        An older install of published weights went by its file's checksum, which a new conversion cannot
+        know. There, name and version tell.
+        """
+        if self.identity.startswith(file.PUBLISHED) and not identity.startswith(file.PUBLISHED):
+            return name == self.card.name and version in (None, self.card.version)
+        return identity == self.identity
+
+    def with_card(self, **changes: Any) -> "Model":
+        """The same open graphs under a changed card."""
+        for member in (*self.card.audio, *self.card.place):
+            self.graph(member.graph)  # Only the file's own card can find them.
+        changed = copy.copy(self)
+        changed.card = msgspec.structs.replace(self.card, **changes)
+        return changed
 
     def part(self, name: str) -> bytes:
         return file.read_part(self.path, self.card, self._properties, name)

@@ -1,6 +1,5 @@
 """Recognising a recording, and finding it again after a move."""
 
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -8,27 +7,10 @@ from pathlib import Path, PurePath
 
 from birdid.files import absolute
 
-_PIECES = 8
-_PIECE_BYTES = 4096
-
 
 def shared_length(*sequences: Sequence[str]) -> int:
     """How many leading items they have in common."""
     return len(os.path.commonprefix(sequences))  # type: ignore[arg-type]  # noqa: RUF071
-
-
-def fingerprint(path: str | Path) -> str:
-    """A hash of the size and of pieces from end to end: quick at any length. Empty if it cannot be read."""
-    try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path would cost more than the reading)
-            size = file.seek(0, os.SEEK_END)
-            digest = hashlib.sha256(b"%d" % size)
-            for piece in range(_PIECES):
-                file.seek(max(size - _PIECE_BYTES, 0) * piece // (_PIECES - 1))
-                digest.update(file.read(_PIECE_BYTES))
-    except OSError:
-        return ""
-    return digest.hexdigest()[:20]
 
 
 class Locator:

@@ -13,9 +13,10 @@ import numpy as np
 
 from birdid.audio.find import natural_key
 from birdid.errors import AudioError, UsageError
+from birdid.files import fingerprint
 from birdid.store import queries
 from birdid.store.labels import Answer, Verdict, VerdictLog
-from birdid.store.locate import Locator, fingerprint, shared_length
+from birdid.store.locate import Locator, shared_length
 from birdid.store.records import ANSWERS, Batch, Detection, Filter, SurveyFile, survey_file
 from birdid.store.scores import STORE_NAME, Entry, Store
 from birdid.store.thresholds import (

@@ -1,10 +1,10 @@
-"""Listening to one file, from its path to what the store keeps of it."""
+"""Analysing one file, from its path to what the store keeps of it."""
 
-import threading
 import zlib
+from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import CancelledError, Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -13,13 +13,15 @@ import numpy as np
 from birdid.audio.find import as_unicode
 from birdid.audio.metadata.read import read_metadata
 from birdid.audio.metadata.record import FileMetadata
-from birdid.audio.stream import AudioStream, open_audio
+from birdid.audio.stream import AudioStream
 from birdid.errors import AudioError
-from birdid.inference.scorer import Hearing, Windows
-from birdid.models.logits import NOTHING
-from birdid.models.model import Model
-from birdid.store.locate import fingerprint
-from birdid.store.scores import RANK, RANKING_LENGTH, SCORE, Entry, Settings
+from birdid.files import fingerprint
+from birdid.inference.embeddings import EmbeddingSpool, quantise
+from birdid.inference.runner import Runner, ScoredSegment, Segment
+from birdid.models.card import Calibration
+from birdid.models.logits import NOTHING, confidence
+from birdid.progress import Progress, no_progress
+from birdid.store.scores import RANK, RANKING_LENGTH, SCORE, Entry
 
 MOST_SCORES = 20_000_000
 LONGEST_DAYS = 49  # The store counts milliseconds in 32 bits.
@@ -33,14 +35,13 @@ class Job:
     entry: Entry
     earlier: Entry | None = None
     """What the store holds of another file at the same path."""
-    heard_s: float = 0.0
-    share_done: float = 0.0
 
 
 class Analysis(NamedTuple):
     job: Job
     scores: np.ndarray
     ranking: np.ndarray
+    embeddings: EmbeddingSpool | None = None
 
 
 def stamps_bytes(path: str) -> bytes:
@@ -63,62 +64,57 @@ def failure(job: Job, reason: str) -> Analysis:
     return Analysis(job, np.empty(0, SCORE), np.empty(0, RANK))
 
 
-@dataclass
-class Listener:
-    """Many threads may call `analyse` at once."""
+class AudioChecksum:
+    def __init__(self, sample_rate: int) -> None:
+        self.value = self._frames = 0
 
-    model: Model
-    pool: Executor | None = None
-    end_s: float | None = None
-    """To hear only the start of each file."""
-    stopped: threading.Event = field(default_factory=threading.Event)
+    def add(self, block: np.ndarray) -> None:
+        sampled = block[-self._frames % _CHECKSUM_STEP :: _CHECKSUM_STEP]
+        self.value = zlib.crc32(sampled.tobytes(), self.value)
+        self._frames += len(block)
 
-    def analyse(self, job: Job, settings: Settings) -> Analysis:
-        """Fills in the job's entry. A file that cannot be read is "failed", and has no scores."""
-        entry = job.entry
-        entry.stamps, entry.fingerprint = stamps_bytes(entry.path), fingerprint(entry.path)
-        try:
-            with open_audio(entry.path) as audio:
-                scores, ranking = self._listen(job, audio, settings)
-        except AudioError as error:
-            return failure(job, error.reason)
-        account_for(entry, audio, audio.duration_s)
-        return Analysis(job, scores, ranking)
 
-    def _listen(self, job: Job, audio: AudioStream, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
-        hearing = Hearing(self.model, settings.overlap_s, settings.channel, self.pool)
-        expected_s, kept = audio.expected_s, bytearray()
-        for windows in hearing.listen(self._blocks(job.entry, audio), audio.sample_rate):
+def analyse(scored: ScoredSegment, calibration: Calibration, floor: float) -> Analysis:
+    """Runs in the worker. The segment is `about` its job. A file that cannot be read is "failed"."""
+    job = scored.segment.about
+    entry, kept, embeddings = job.entry, bytearray(), EmbeddingSpool()
+    entry.stamps, entry.fingerprint = stamps_bytes(entry.path), fingerprint(entry.path)
+    try:
+        for windows in scored:
             if windows.end_s[-1] > LONGEST_DAYS * 86400:
-                raise AudioError(audio.path, f"it is longer than {LONGEST_DAYS} days: split it")
-            kept += self._scores(windows, settings.floor).tobytes()
+                raise AudioError(entry.path, f"it is longer than {LONGEST_DAYS} days: split it")
+            start_ms, end_ms = windows.milliseconds()
+            kept += _scores(start_ms, end_ms, confidence(windows.logits, calibration), floor).tobytes()
             if len(kept) > MOST_SCORES * SCORE.itemsize:
                 advice = "split it, or use less overlap or a higher threshold"
-                raise AudioError(audio.path, f"it has over {MOST_SCORES:,} scores to keep: {advice}")
-            job.heard_s = float(windows.end_s[-1])
-            job.share_done = min(job.heard_s / expected_s, 1) if expected_s else 0
-        return np.frombuffer(kept, SCORE), _ranking(hearing.recording_logits())
+                raise AudioError(entry.path, f"it has over {MOST_SCORES:,} scores to keep: {advice}")
+            if windows.embeddings is not None:
+                embeddings.add(start_ms, end_ms, quantise(windows.embeddings))
+    except AudioError as error:
+        return failure(job, error.reason)
+    entry.audio_checksum = scored.signature.value
+    account_for(entry, scored.audio, scored.audio.duration_s)
+    return Analysis(job, np.frombuffer(kept, SCORE), _ranking(scored.recording_logits()), embeddings)
 
-    def _blocks(self, entry: Entry, audio: AudioStream) -> Iterator[np.ndarray]:
-        frames = 0
-        for block in audio.blocks(0, self.end_s):
-            if self.stopped.is_set():
-                raise CancelledError
-            sampled = block[-frames % _CHECKSUM_STEP :: _CHECKSUM_STEP]
-            entry.audio_checksum = zlib.crc32(sampled.tobytes(), entry.audio_checksum)
-            frames += len(block)
-            yield block
 
-    def _scores(self, windows: Windows, floor: float) -> np.ndarray:
-        confidence = self.model.confidence(windows.logits)
-        found = np.flatnonzero(confidence >= floor)
-        window, species = np.divmod(found, confidence.shape[1])
-        scores = np.empty(len(found), SCORE)
-        # Ends are rounded down, so that none passes the end of the file, and no start passes its end.
-        scores["end_ms"] = windows.end_s[window] * 1000 + 1e-6
-        scores["start_ms"] = np.minimum(np.rint(windows.start_s[window] * 1000), scores["end_ms"])
-        scores["species"], scores["confidence"] = species, confidence.ravel()[found]
-        return scores
+def analyse_all(
+    jobs: deque[Job], runner: Runner, calibration: Calibration, floor: float, progress: Progress = no_progress
+) -> Iterator[list[Analysis]]:
+    """Empties `jobs`. Twice a second it yields the finished ones, if any, in order."""
+    reduce = partial(analyse, calibration=calibration, floor=floor)
+    segments = [Segment(job.entry.path, size=job.entry.size, about=job) for job in jobs]
+    for finished in runner.batches(reduce, segments, progress):
+        pairs = [(jobs.popleft(), one) for one in finished]
+        yield [failure(job, one.reason) if isinstance(one, AudioError) else one for job, one in pairs]
+
+
+def _scores(start_ms: np.ndarray, end_ms: np.ndarray, confidences: np.ndarray, floor: float) -> np.ndarray:
+    found = np.flatnonzero(confidences >= floor)
+    window, species = np.divmod(found, confidences.shape[1])
+    scores = np.empty(len(found), SCORE)
+    scores["start_ms"], scores["end_ms"] = start_ms[window], end_ms[window]
+    scores["species"], scores["confidence"] = species, confidences.ravel()[found]
+    return scores
 
 
 def _ranking(logits: np.ndarray) -> np.ndarray:

@@ -1,20 +1,18 @@
 """What a run would do, and how long it would take. It writes nothing."""
 
-from collections import deque
 from contextlib import closing
 from itertools import chain
-from time import perf_counter
 from typing import Any, NamedTuple
 
 import msgspec
 
 from birdid.audio.stream import open_audio
 from birdid.errors import AudioError
+from birdid.inference.runner import Runner, ScoreOptions, Segment
 from birdid.progress import Progress
 from birdid.store.reader import Results
 from birdid.store.scores import STORE_NAME, Entry, Store
-from birdid.survey.analysis import Job, Listener, account_for, stamps_bytes, stamps_of
-from birdid.survey.engine import LocalCrew, analyse_all
+from birdid.survey.analysis import account_for, stamps_bytes, stamps_of
 from birdid.survey.folder import continued
 from birdid.survey.plan import Account, make_plan
 from birdid.survey.request import Inputs, Options, Request, prepare
@@ -78,13 +76,7 @@ def _seconds_per_second(paths: list[str], request: Request) -> float:
     """Runs the real engine on the starts of files from all over the survey."""
     spread = paths[:: -(-len(paths) // _TRIAL_FILES)]
     # Every seventh first, so that a trial that is cut short has still seen the whole season.
-    jobs = [Job(Entry(None, path)) for first in range(7) for path in spread[first::7]]
-    first_run = Job(Entry(None, spread[0]))  # It is slower than the rest.
-    Listener(request.model, end_s=1).analyse(first_run, request.settings)
-    began = perf_counter()
-    with closing(LocalCrew(request.model, request.workers, _TRIAL_AUDIO_S)) as crew:
-        for _ in analyse_all(deque(jobs), crew, request.settings):
-            if perf_counter() - began > _TRIAL_S:
-                break
-    heard_s = sum(job.heard_s for job in jobs)
-    return (perf_counter() - began) / heard_s if heard_s else 0.0
+    segments = [Segment(path, 0, _TRIAL_AUDIO_S) for first in range(7) for path in spread[first::7]]
+    options = ScoreOptions(request.settings.overlap_s, request.settings.channel)
+    with Runner([request.model], options, workers=request.workers) as runner:
+        return runner.seconds_per_second(segments, _TRIAL_S)

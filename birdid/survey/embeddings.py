@@ -3,16 +3,42 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from birdid.errors import BirdidError, UsageError
+from birdid.errors import AudioError, BirdidError, UsageError
 from birdid.files import absolute, replacing
-from birdid.inference.embedding import Embedded
+from birdid.inference.runner import Runner, ScoredSegment, ScoreOptions, Segment
+from birdid.models.model import Model
+from birdid.progress import Progress, no_progress
 from birdid.tables.writer import open_sheet
 
 _WINDOW_COLUMNS = ("file", "start_s", "end_s")
 _DECIMALS = 5
+
+
+class Embedded(NamedTuple):
+    path: str | Path
+    start_s: np.ndarray
+    end_s: np.ndarray
+    embeddings: np.ndarray
+    """(window, feature)"""
+    notes: list[str]
+    """What was wrong with the file, such as being cut off."""
+
+
+def embed(
+    paths: Iterable[Path], model: Model, overlap_s: float = 0.0, progress: Progress = no_progress
+) -> Iterator[Embedded | AudioError]:
+    with Runner([model], ScoreOptions(overlap_s, embeddings=True)) as runner:
+        yield from runner.map(_embedded, map(Segment, paths), progress)
+
+
+def _embedded(scored: ScoredSegment) -> Embedded:
+    parts = [(windows.start_s, windows.end_s, windows.embeddings) for windows in scored]
+    start_s, end_s, embeddings = map(np.concatenate, zip(*parts, strict=True))
+    return Embedded(scored.segment.path, start_s, end_s, embeddings, scored.audio.notes)
 
 
 def write_embeddings(path: Path, files: Iterable[Embedded]) -> list[Path]:

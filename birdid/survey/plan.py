@@ -12,7 +12,8 @@ import msgspec
 from birdid.audio.metadata.read import read_metadata
 from birdid.audio.stream import DISK_ERROR
 from birdid.errors import UsageError
-from birdid.store.locate import Locator, fingerprint, shared_length
+from birdid.files import fingerprint
+from birdid.store.locate import Locator, shared_length
 from birdid.store.scores import Entry, Store
 from birdid.survey.analysis import Job, stamps_bytes, stamps_of
 

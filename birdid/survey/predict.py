@@ -8,14 +8,14 @@ from typing import Any
 import msgspec
 
 from birdid.errors import BirdidError
-from birdid.progress import Progress
+from birdid.inference.runner import Runner, ScoreOptions
+from birdid.progress import Progress, no_progress
 from birdid.store.counts import Tally
 from birdid.store.reader import Results
 from birdid.store.records import SurveyFile
 from birdid.store.scores import Store
 from birdid.survey import outputs
-from birdid.survey.analysis import Analysis, stamps_of
-from birdid.survey.engine import Crew, LocalCrew, analyse_all
+from birdid.survey.analysis import Analysis, AudioChecksum, analyse_all, stamps_of
 from birdid.survey.folder import continued, keeping_edits, reserved
 from birdid.survey.plan import Account, Plan, key_of, make_plan
 from birdid.survey.priors import Priors
@@ -81,39 +81,37 @@ def predict(
     """
     chosen = Options(**options)
     request = prepare(inputs, chosen)
-    with closing(_crew(request, chosen, notify)) as crew, reserved(request.folder), ExitStack() as on_failure:
+    runner = Runner(
+        [request.model],
+        ScoreOptions(chosen.overlap, chosen.channel),
+        signature=AudioChecksum,
+        workers=request.workers,
+        scheduler=chosen.scheduler,
+        device=chosen.device,
+        notify=notify,
+    )
+    with runner, reserved(request.folder), ExitStack() as on_failure:
         store = on_failure.enter_context(closing(Store(request.folder)))
         plan = _begin(store, request)
         if not request.folder and len(plan.jobs) >= _MANY_FILES:
             notify(f"Analysing {len(plan.jobs):,} files. To keep their scores and resume, add -o FOLDER.")
         prediction = Prediction(store, request, plan.account)
         _place_again(plan.reused, prediction, request)
-        for finished in filter(None, analyse_all(plan.jobs, crew, prediction.settings, progress)):
+        calibration, floor = request.model.card.calibration, prediction.settings.floor
+        for finished in filter(
+            None, analyse_all(plan.jobs, runner, calibration, floor, progress or no_progress)
+        ):
             _save(finished, prediction, request)
             if on_files:
                 on_files(prediction, prediction.files_of(analysis.job.entry for analysis in finished))
         with store.transaction():
             store.set_unfinished(False)
-        prediction.devices = crew.devices
+        prediction.devices = runner.devices
         prediction.problems += request.resolver.unused_rows() if not plan.account.earlier else []
         prediction.refresh()  # In case `on_files` asked for the files before all were there.
         _write_tables(prediction)
         on_failure.pop_all()
     return prediction
-
-
-def _crew(request: Request, options: Options, notify: Callable[[str], None]) -> Crew:
-    if not options.scheduler:
-        return LocalCrew(request.model, request.workers)
-    try:
-        from birdid.survey.cluster import ClusterCrew
-    except ModuleNotFoundError as error:
-        if error.name not in ("dask", "distributed"):
-            raise
-        raise BirdidError(
-            '--scheduler needs Dask. In the birdid folder, run: pip install ".[cluster]"'
-        ) from None
-    return ClusterCrew(options.scheduler, request.model, options.device, notify)
 
 
 def _begin(store: Store, request: Request) -> Plan:
@@ -152,7 +150,7 @@ def _place_again(ids: list[int], prediction: Prediction, request: Request) -> No
 def _save(finished: list[Analysis], prediction: Prediction, request: Request) -> None:
     store = prediction.store
     with store.transaction():
-        for job, scores, ranking in finished:
+        for job, scores, ranking, _ in finished:
             prediction.account.add(job)
             entry = job.entry
             placement = request.resolver.resolve(entry.path, stamps_of(entry))

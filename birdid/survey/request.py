@@ -12,7 +12,7 @@ from birdid.audio.find import as_unicode, find_audio
 from birdid.errors import BirdidError, UsageError
 from birdid.files import absolute
 from birdid.inference.channels import Channel
-from birdid.inference.scorer import Hearing
+from birdid.inference.scorer import ScoreOptions, Scorer
 from birdid.models import catalog
 from birdid.models.graph import Device
 from birdid.models.model import Model
@@ -88,7 +88,7 @@ def prepare(inputs: Inputs, options: Options) -> Request:
     if not paths:
         raise UsageError(f"no recordings in {', '.join(map(str, given[:3])) or 'an empty list'}")
     model = catalog.load(options.model, "cpu" if options.scheduler else options.device)
-    Hearing(model, options.overlap, options.channel)  # It refuses an overlap or a channel that cannot be.
+    Scorer(model, ScoreOptions(options.overlap, options.channel))  # It refuses options that cannot be.
     problems = (list(table.problems) if table else []) + _empty_folders(given, paths)
     settings = _as_usage(lambda: _settings(options, model, table, problems))
     workers = options.workers or available_cores()

@@ -11,7 +11,7 @@ import torch
 from onnxscript import ir, optimizer
 
 from birdid.errors import BirdidError
-from birdid.inference.one_pass import LOCAL_OUTPUT
+from birdid.inference.pooling import LOCAL_OUTPUT
 from birdid.models.frontends import network_input
 from birdid.models.graph import Graph
 from birdid.training.losses import log_probabilities

@@ -10,7 +10,7 @@ from birdid.datasets.annotations import Event
 from birdid.evaluation import metrics
 from birdid.evaluation.evaluate import evaluate
 from birdid.evaluation.grid import Grid
-from birdid.evaluation.marking import Sheet, mark
+from birdid.evaluation.items import LabelSpace, item_metrics
 from birdid.evaluation.measures import Measures, intervals, resampled
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, tone, tone_model
 
@@ -103,9 +103,13 @@ def test_an_event_marks_the_segments_that_it_overlaps(start, length, size):
 
 def measures_of(scores, truth):
     species = [BLACKBIRD, GREAT_TIT, CARDINAL]
-    sheet = Sheet(species, species, None)
+    space = LabelSpace(species, species, None)
     return Measures(
-        sheet, mark(sheet, sheet.answer(scores, scores > 1, None), truth, None, False), True, True, ()
+        space,
+        item_metrics(space, space.predicted(scores, scores > 1, None), truth, None, False),
+        True,
+        True,
+        (),
     )
 
 

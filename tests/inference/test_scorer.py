@@ -8,14 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from birdid.errors import AudioError, BirdidError, UsageError
-from birdid.inference.scorer import Hearing
+from birdid.errors import BirdidError, UsageError
+from birdid.inference.scorer import ScoreOptions, Scorer
 from birdid.inference.windows import Windower
 from birdid.models import catalog
 from birdid.models.prior import birdnet_week, is_expected, prior
-from birdid.parallel import WorkerPool
 from birdid.tables.time_and_place import Metadata
-from tests.tones import BLACKBIRD, GREAT_TIT, tone, tone_model
+from tests.tones import BLACKBIRD, tone, tone_model
 
 
 @pytest.fixture(scope="module")
@@ -23,11 +22,9 @@ def model(tmp_path_factory):
     return catalog.load(tone_model(tmp_path_factory.mktemp("model") / "tones.onnx"))
 
 
-def hear(model, samples, rate=16_000, blocks=1, **options):
-    samples = samples.reshape(len(samples), -1)
-    heard = list(Hearing(model, **options).listen(np.array_split(samples, blocks), rate))
-    start_s, end_s, logits = (np.concatenate(column) for column in list(zip(*heard, strict=True))[:3])
-    return start_s, end_s, model.confidence(logits)
+def hear(model, samples, rate=16_000, **options):
+    windows = Scorer(model, ScoreOptions(**options)).score(samples, rate)
+    return windows.start_s, windows.end_s, model.confidence(windows.logits)
 
 
 @given(st.integers(2, 20), st.floats(0.1, 1), st.integers(1, 5), st.lists(st.integers(0, 60), max_size=8))
@@ -51,14 +48,6 @@ def test_a_call_in_the_last_second_is_heard(model, overlap_s, rate):
     assert confidence[-1, 0] > 0.9 > confidence[0, 0]
 
 
-def test_blocks_and_workers_change_nothing(model):
-    samples = tone(GREAT_TIT, 100, 22_050, 40, 50, level=0.05)
-    with WorkerPool(3) as pool:
-        threaded = hear(model, samples, 22_050, blocks=17, pool=pool)
-    for ours, plain in zip(threaded, hear(model, samples, 22_050), strict=True):
-        np.testing.assert_array_equal(ours, plain)
-
-
 @pytest.mark.parametrize("other", ["dead", "hissing", "inverted"])
 def test_a_bird_on_one_channel_is_found(model, other):
     bird = tone(BLACKBIRD, level=0.06)
@@ -66,8 +55,6 @@ def test_a_bird_on_one_channel_is_found(model, other):
     stereo = np.stack([{"dead": 0 * bird, "hissing": hiss, "inverted": -bird}[other], bird], axis=1)
     assert hear(model, stereo)[2][0, 0] > 0.8 > hear(model, stereo, channel="mix")[2][0, 0]
     assert hear(model, stereo, channel=2)[2][0, 0] > 0.8
-    with pytest.raises(AudioError, match="no channel 3"):
-        hear(model, stereo, channel=3)
 
 
 def test_digital_silence_is_not_scored(model):

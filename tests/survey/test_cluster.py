@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from birdid.errors import BirdidError
-from birdid.survey import engine
+from birdid.inference import runner
 from birdid.survey.predict import predict
 from tests.tones import BLACKBIRD, CARDINAL, tone
 
@@ -55,23 +55,23 @@ class Fatal(distributed.WorkerPlugin):
         self.file_name, self.mark = file_name, mark
 
     def setup(self, worker):
-        from birdid.survey.analysis import Listener
+        from birdid.inference import pipeline
 
-        self.analyse = Listener.analyse
+        self.open_audio = pipeline.open_audio
 
-        def analyse(listener, job, settings):
-            if job.entry.path.endswith(self.file_name) and not (self.mark and self.mark.exists()):
+        def open_audio(path):
+            if path.endswith(self.file_name) and not (self.mark and self.mark.exists()):
                 if self.mark:
                     self.mark.touch()
                 os._exit(1)
-            return self.analyse(listener, job, settings)
+            return self.open_audio(path)
 
-        Listener.analyse = analyse
+        pipeline.open_audio = open_audio
 
     def teardown(self, worker):
-        from birdid.survey.analysis import Listener
+        from birdid.inference import pipeline
 
-        Listener.analyse = self.analyse
+        pipeline.open_audio = self.open_audio
 
 
 @pytest.fixture
@@ -101,10 +101,11 @@ def test_a_killed_worker_changes_nothing(cards, cluster, kill_on):
 
 def test_a_file_that_kills_every_worker_fails_alone(season, cluster, kill_on):
     season.add("poison.wav")
+    season.add("sound.wav")
     kill_on("poison.wav")
     outcome = season.run("--scheduler", cluster.scheduler_address, code=1)
     assert "poison.wav: 2 workers died" in outcome.err
-    assert season.table("files", "status") == ["failed"]
+    assert season.table("files", "status") == ["failed", "ok"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
@@ -125,9 +126,10 @@ def test_a_scheduler_file(cards, cluster):
 
 
 def test_it_waits_for_the_first_worker_and_survives_losing_the_scheduler(cards, monkeypatch):
-    monkeypatch.setattr(engine, "_FILES_AHEAD", 1)
-    monkeypatch.setattr(engine, "_BATCH_S", 0.005)
-    monkeypatch.setattr("birdid.survey.cluster._CONNECT_S", 1)
+    monkeypatch.setattr(runner, "_TASKS_AHEAD", 1)
+    monkeypatch.setattr(runner, "_TASK_SEGMENTS", 1)
+    monkeypatch.setattr(runner, "_REPORT_S", 0.005)
+    monkeypatch.setattr("birdid.inference.cluster._CONNECT_S", 1)
     messages = []
     with local_cluster(0, cards.root) as empty, pytest.raises(BirdidError, match="lost the connection"):
         predict(
@@ -145,7 +147,7 @@ def test_it_waits_for_the_first_worker_and_survives_losing_the_scheduler(cards, 
 
 
 def test_no_scheduler_at_the_address(cards, monkeypatch):
-    monkeypatch.setattr("birdid.survey.cluster._CONNECT_S", 0.2)
+    monkeypatch.setattr("birdid.inference.cluster._CONNECT_S", 0.2)
     with closing(socket.socket()) as reserved_port:
         reserved_port.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved_port.getsockname()[1]}"

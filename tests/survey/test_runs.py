@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 from birdid.audio.wav import WavDecoder
+from birdid.inference import runner
 from birdid.store.reader import open_results
-from birdid.survey import engine
 from birdid.survey.folder import reserved
 from birdid.survey.predict import predict
 from tests.audio.build import comment
@@ -197,9 +197,10 @@ _STOP_AFTER_A_FILE = """
 import os, signal, sys
 from birdid.cli.app import main
 from birdid.store import scores as store
-from birdid.survey import engine
+from birdid.inference import runner
 
-engine._FILES_AHEAD, engine._BATCH_S, save = 1, 0.001, store.Store.save_scores
+runner._TASK_SEGMENTS = 1
+runner._TASKS_AHEAD, runner._REPORT_S, save = 1, 0.001, store.Store.save_scores
 
 def save_and_stop(self, entry, *arrays):
     save(self, entry, *arrays)
@@ -234,8 +235,9 @@ def test_a_run_stopped_in_the_middle_of_a_write_resumes(season, analysed, name):
 def test_a_full_disk_loses_nothing(season, analysed, monkeypatch, full_at):
     import resource
 
-    monkeypatch.setattr(engine, "_BATCH_S", 0.001)
-    monkeypatch.setattr(engine, "_FILES_AHEAD", 1)
+    monkeypatch.setattr(runner, "_REPORT_S", 0.001)
+    monkeypatch.setattr(runner, "_TASKS_AHEAD", 1)
+    monkeypatch.setattr(runner, "_TASK_SEGMENTS", 1)
     for number in range(6):
         season.add(f"{number}.wav", tone(BLACKBIRD, 30))
     options = ("--overlap", 2.9, "--workers", 1)
@@ -307,8 +309,9 @@ def test_many_files_are_streamed_and_the_first_come_early(season, analysed, monk
     expected, begun = season.unbroken_tables("--top", 1), []
     analysed.clear()
     monkeypatch.setattr("birdid.store.scores._PAGE", 7)
-    monkeypatch.setattr(engine, "_BATCH_S", 1e-4)
-    monkeypatch.setattr(engine, "_FILES_AHEAD", 2)
+    monkeypatch.setattr(runner, "_REPORT_S", 1e-4)
+    monkeypatch.setattr(runner, "_TASKS_AHEAD", 2)
+    monkeypatch.setattr(runner, "_TASK_SEGMENTS", 1)
     options = {"model": season.model, "output": season.results, "top": 1, "workers": 1}
     predict(season.audio, on_files=lambda *_: begun.append(len(analysed)), **options).close()
     assert begun[0] < 30

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from birdid.evaluation import listening
 from birdid.evaluation.evaluate import evaluate
+from birdid.inference import pipeline
 from birdid.models.catalog import load
 from birdid.taxonomy.species import Species
 from birdid.training.ensemble.blend import ensemble, search_and_check
@@ -57,8 +57,8 @@ def test_a_searched_blend_works_wherever_it_is_moved(cli, data):
 
 
 def test_given_weights_score_in_the_file_as_reported_and_each_file_is_decoded_once(data, monkeypatch):
-    opened, real = Counter(), listening.open_audio
-    monkeypatch.setattr(listening, "open_audio", lambda path: opened.update([path]) or real(path))
+    opened, real = Counter(), pipeline.open_audio
+    monkeypatch.setattr(pipeline, "open_audio", lambda path: opened.update([path]) or real(path))
     blend = ensemble(MODELS, data, "blend", weights=[3, 1, 0.04])
     assert list(opened.values()) == [1] * 24
     card = load("blend").card

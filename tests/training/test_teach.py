@@ -11,7 +11,8 @@ from birdid.audio.find import find_audio
 from birdid.datasets.dataset import read_dataset
 from birdid.datasets.recording import Dataset
 from birdid.errors import BirdidError
-from birdid.inference.scorer import Hearing
+from birdid.inference import pipeline
+from birdid.inference.scorer import Scorer
 from birdid.models.builder import Builder
 from birdid.models.card import Calibration
 from birdid.models.file import write_model
@@ -42,7 +43,7 @@ def save(folder, hertz, count=5):
 
 
 def confidences(model, hertz):
-    (windows,) = Hearing(model).listen([sound(hertz, seed=99)[:, None]], 16_000)
+    windows = Scorer(model).score(sound(hertz, seed=99), 16_000)
     names = (species.scientific_name for species in model.card.species)
     return dict(zip(names, model.confidence(windows.logits[0]).tolist(), strict=True))
 
@@ -142,8 +143,8 @@ def test_a_bad_file_does_not_stop_it(run, folders):
 
 
 def test_only_changed_files_are_heard_again(run, folders, monkeypatch):
-    first, opened, open_audio = run(folders)[0].checksum, [], hearing.open_audio
-    monkeypatch.setattr(hearing, "open_audio", lambda path: opened.append(path) or open_audio(path))
+    first, opened, open_audio = run(folders)[0].checksum, [], pipeline.open_audio
+    monkeypatch.setattr(pipeline, "open_audio", lambda path: opened.append(path) or open_audio(path))
     changed = folders / "Parus major" / "0.wav"
     os.utime(changed, (0, 0))
     assert run(folders)[0].checksum == first

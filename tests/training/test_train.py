@@ -10,8 +10,8 @@ import pytest
 import soundfile
 import torch
 
-from birdid.inference import one_pass
-from birdid.inference.scorer import Hearing
+from birdid.inference import pooling
+from birdid.inference.scorer import Scorer
 from birdid.models.catalog import load
 from birdid.models.frontends import network_input
 from birdid.training import loop
@@ -64,16 +64,15 @@ def test_convolutions_are_exported_with_constants_so_that_the_runtime_can_fuse_t
 
 @pytest.mark.parametrize("name", ["plain-lme", "resnet-att16"])
 def test_a_long_recording_in_pieces_equals_one_pass(name, tiny_model, monkeypatch):
-    monkeypatch.setattr(one_pass, "STEPS_PER_PIECE", 16)
+    monkeypatch.setattr(pooling, "STEPS_PER_PIECE", 16)
     model = load(tiny_model(name))
     samples = np.random.default_rng(0).normal(0, 0.1, 200_000) * np.linspace(0, 3, 200_000) ** 2
     samples = samples.astype(np.float32)
-    hearing = Hearing(model)
-    list(hearing.listen(np.array_split(samples[:, None], 7), 22_050))
+    _, logits = Scorer(model).score_recording(samples, 22_050)
     member = model.card.audio[0]
     with torch.no_grad():
         whole = reopen(model, member).eval()(torch.from_numpy(network_input(samples[None], member.frontend)))
-    np.testing.assert_allclose(hearing.recording_logits(), whole[0], rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(logits, whole[0], rtol=1e-4, atol=1e-5)
 
 
 def test_the_default_recipe_learns_tones_and_places_and_ignores_noise(cli, manifest, tmp_path):

@@ -13,7 +13,7 @@ from birdid.datasets.recording import Recording
 from birdid.datasets.splits import folds as deal_folds
 from birdid.datasets.splits import independent_groups
 from birdid.errors import UsageError
-from birdid.evaluation.marking import Sheet
+from birdid.evaluation.items import LabelSpace
 from birdid.evaluation.measures import FEWEST_GROUPS, GROUPS_WANTED, draws, intervals
 from birdid.evaluation.truth import truth_of
 from birdid.files import check_output
@@ -23,8 +23,8 @@ from birdid.models.model import Model
 from birdid.progress import Progress, no_progress
 from birdid.taxonomy.names import NameIndex
 from birdid.training.ensemble.calibration import calibrated
-from birdid.training.ensemble.hearing import predict_once
 from birdid.training.ensemble.members import Members
+from birdid.training.ensemble.predictions import predict_once
 from birdid.training.ensemble.search import Predictions, cross_validated, search
 
 MOST_TRIALS = 1000
@@ -109,7 +109,7 @@ def _check(models: Sequence[Model], weights: Sequence[float] | None) -> None:
     if len(models) < 2:
         raise UsageError("an ensemble needs at least two models")
     if weights is None:
-        import hyperopt  # noqa: F401 (so that its absence is noticed before the listening)
+        import hyperopt  # noqa: F401 (so that its absence is noticed before the scoring)
     elif len(weights) != len(models) or not all(0 < weight < math.inf for weight in weights):
         raise UsageError(f"give {len(models)} weights above 0, one for each model")
 
@@ -125,7 +125,7 @@ def ensemble(
     trials: int | None = None,
     folds: int = FOLDS,
     seed: int = 0,
-    listening: Progress = no_progress,
+    scoring: Progress = no_progress,
     searching: Progress = no_progress,
 ) -> Blend:
     """Search the weights on `split`, unless `weights` gives one for each model, and write the model."""
@@ -135,13 +135,15 @@ def ensemble(
     members, truth = Members(loaded), truth_of(read_dataset(Path(data), annotations), split)
     if members.audio:
         truth.require_audio()
-    sheet = Sheet(members.species, truth.species([NameIndex(members.species)], None), None)
-    predictions, recordings, windows = predict_once(members, truth, sheet, listening)
+    space = LabelSpace(members.species, truth.species([NameIndex(members.species)], None), None)
+    predictions, recordings, windows = predict_once(members, truth, space, scoring)
     equal = predictions.settled(members.weights_of(np.ones(len(loaded))))
     if weights is None:
         fold_of = np.array(deal_folds(recordings, folds, seed))
         if len(recordings) < _FEWEST_RECORDINGS or len(set(fold_of)) < 2:
-            raise UsageError(f"{len(recordings)} recordings are too few to search weights on: use --equal")
+            raise UsageError(
+                f"{len(recordings)} recordings are too few to search weights on: give `equal=True`"
+            )
         trials = trials or min(MOST_TRIALS, _TRIALS_PER_NETWORK * len(equal))
         chosen, held_out = search_and_check(predictions, fold_of, equal, trials, seed, searching)
     else:
@@ -151,7 +153,7 @@ def ensemble(
     gains = (held_out - max(alone, key=np.mean)).mean(axis=0)
     card, parts = members.assemble(output.stem, chosen)
     if members.audio:
-        card = calibrated(card, members, chosen, sheet, windows, seed)
+        card = calibrated(card, members, chosen, space, windows, seed)
     blend = Blend(
         recordings=len(recordings),
         trials=trials,

@@ -7,7 +7,6 @@ import msgspec
 import numpy as np
 
 from birdid.errors import UsageError
-from birdid.evaluation.listening import variant
 from birdid.models.card import AudioMember, Card, PlaceMember
 from birdid.models.file import names_parts
 from birdid.models.model import Model
@@ -35,10 +34,10 @@ class Members:
 
     def __init__(self, models: Sequence[Model]) -> None:
         self.models = models
-        hearing = [model for model in models if model.card.audio]
-        self.window_s = max(model.card.window_s for model in hearing or models)
+        with_audio = [model for model in models if model.card.audio]
+        self.window_s = max(model.card.window_s for model in with_audio or models)
         self.species: list[Species] = []
-        columns = {model: self._columns(model, may_add=True) for model in hearing or models}
+        columns = {model: self._columns(model, may_add=True) for model in with_audio or models}
         self._places = [columns.get(model) or self._columns(model, may_add=False) for model in models]
         audio = [(at, member) for at, model in enumerate(models) for member in model.card.audio]
         place = [(at, member) for at, model in enumerate(models) for member in model.card.place]
@@ -69,14 +68,16 @@ class Members:
         unit = msgspec.structs.replace(
             member, classes=None if classes == tuple(range(len(self.species))) else classes, weight=1.0
         )
-        alone = variant(
-            model,
+        alone = model.with_card(
             species=tuple(self.species),
             window_s=self.window_s,
             audio=(unit,) if is_audio else (),
             place=() if is_audio else (unit,),
         )
         return Candidate(at, msgspec.structs.replace(unit, weight=member.weight / total), alone)
+
+    def audio_models(self) -> list[Model]:
+        return [one.alone for one in self.candidates[: self.audio]]
 
     def knows(self) -> np.ndarray:
         """(candidate, species)"""
@@ -100,12 +101,12 @@ class Members:
 
     def assemble(self, name: str, weights: np.ndarray) -> tuple[Card, dict[str, bytes]]:
         """An audio model's own place network stays at weight 0: it still says what is unexpected."""
-        heard = {
+        scored = {
             one.model for one, weight in zip(self.candidates, weights, strict=True) if weight and one.is_audio
         }
         members, parts, used = [], {}, dict[int, Card]()
         for one, weight in zip(self.candidates, weights.tolist(), strict=True):
-            if weight or (not one.is_audio and one.model in heard):
+            if weight or (not one.is_audio and one.model in scored):
                 graph = f"{one.model}/{one.member.graph}"
                 members.append(msgspec.structs.replace(one.member, graph=graph, weight=weight))
                 parts[graph] = self.models[one.model].part(one.member.graph)

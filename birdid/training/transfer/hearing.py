@@ -2,20 +2,19 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
 
-from birdid.audio.stream import open_audio
 from birdid.datasets.recording import Recording, Stretch, lacking_audio
 from birdid.errors import AudioError
 from birdid.files import replacing
-from birdid.inference.scorer import Hearing, Windows
+from birdid.inference.pipeline import Pipeline, ScoredSegment, Segment
+from birdid.inference.scorer import ScoreOptions, Scorer, WindowOutputs
 from birdid.models import catalog
 from birdid.models.logits import NOTHING
 from birdid.models.model import Model
-from birdid.parallel import each_recording
+from birdid.parallel import attempts
 from birdid.progress import Progress
 from birdid.training import noise
 
@@ -50,7 +49,7 @@ class Ear:
         """Those that can be heard, and a message for each file that cannot."""
         wanted = {one: Stretch(one.path, one.start_s, one.end_s) for one in recordings if one.path}
         stretches, heard, problems = list(dict.fromkeys(wanted.values())), {}, lacking_audio(recordings)
-        for done, answer in enumerate(each_recording(self._stretch, stretches)):
+        for done, answer in enumerate(attempts(self._stretch, stretches)):
             if isinstance(answer, AudioError):
                 problems.append(f"{answer}; left out")
             else:
@@ -61,28 +60,30 @@ class Ear:
     def noise(self, seed: int) -> Heard:
         """At several rates and lengths, lest a species be known by its clips' bandwidth or padding."""
 
-        def listen() -> Iterable[Windows]:
+        def listen() -> Iterable[WindowOutputs]:
             rng = np.random.default_rng(seed)
             for number in range(NOISE_WINDOWS):
                 rate, share = int(rng.choice(_NOISE_RATES)), min(1, rng.uniform(0.1, 2))
                 sound = _NOISES[number % len(_NOISES)](rng, int(self._model.card.window_s * rate), rate)
                 level = noise.log_uniform(rng, 1e-3, 0.1)
                 samples = noise.unit_level(sound[: int(share * len(sound))]) * level
-                yield from Hearing(self._model, embeddings=True).listen([samples[:, None]], rate)
+                yield Scorer(self._model, ScoreOptions(embeddings=True)).score(samples, rate)
 
         return self._cached(("noise", seed), lambda: map(_rows, listen()))
 
-    def _stretch(self, stretch: Stretch, pool: Executor) -> Heard:
+    def _stretch(self, stretch: Stretch) -> Heard:
         path, start_s, end_s = stretch
         shortest_s = _SHORTEST_TAIL * self._model.card.window_s
 
         def listen() -> Iterable[Heard]:
-            hearing, parts = Hearing(self._model, pool=pool, embeddings=True), []
-            with open_audio(path) as audio:
-                for windows in hearing.listen(audio.blocks(start_s, end_s), audio.sample_rate):
-                    long_enough = windows.end_s - windows.start_s >= shortest_s
-                    audible = windows.logits.max(axis=1) > NOTHING
-                    parts.append(_rows(windows, audible & (long_enough | (windows.start_s == 0))))
+            pipeline, parts = Pipeline([Scorer(self._model, ScoreOptions(embeddings=True))]), []
+            [scored] = pipeline.run(list, [ScoredSegment(Segment(path, start_s, end_s))])
+            if isinstance(scored, AudioError):
+                raise scored
+            for windows in scored:
+                long_enough = windows.end_s - windows.start_s >= shortest_s
+                audible = windows.logits.max(axis=1) > NOTHING
+                parts.append(_rows(windows, audible & (long_enough | (windows.start_s == 0))))
             if not any(len(part.logits) for part in parts):
                 raise AudioError(path, "it holds no sound" + (f" from {start_s:g} s on" if start_s else ""))
             return parts
@@ -103,6 +104,6 @@ class Ear:
             return Heard(kept["embeddings"], kept["logits"][:, self._classes].astype(np.float32))
 
 
-def _rows(windows: Windows, kept: np.ndarray | slice = slice(None)) -> Heard:
+def _rows(windows: WindowOutputs, kept: np.ndarray | slice = slice(None)) -> Heard:
     assert windows.embeddings is not None
     return Heard(windows.embeddings[kept], windows.logits[kept].astype(np.float16))

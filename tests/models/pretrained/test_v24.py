@@ -12,7 +12,7 @@ import pytest
 import soundfile
 
 from birdid.audio.stream import open_audio, read_mono
-from birdid.inference.scorer import Hearing
+from birdid.inference.scorer import Scorer
 from birdid.models import catalog
 from birdid.models.birdnet import v24
 from birdid.models.birdnet.flatbuffer import read_tflite
@@ -58,8 +58,8 @@ def test_every_confidence_is_the_makers(birdnet, real_recordings, makers_confide
     assert max(rows.max() for rows in makers_confidences.values()) > 0.7
     for name, theirs in makers_confidences.items():
         with open_audio(real_recordings / name) as audio:
-            heard = Hearing(birdnet).listen(audio.blocks(), audio.sample_rate)
-            ours = birdnet.confidence(np.concatenate([windows.logits for windows in heard]))
+            windows = Scorer(birdnet).score(np.concatenate(list(audio.blocks())), audio.sample_rate)
+        ours = birdnet.confidence(windows.logits)
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=0.001, err_msg=name)
 
 

@@ -1,4 +1,4 @@
-"""Marking one contestant's answers against the truth, a few recordings or segments at a time."""
+"""Comparing one source's predictions with the truth, a few recordings or segments at a time."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -14,15 +14,15 @@ SUBMITTED = 100
 """BirdCLEF's scorer takes no more species for one recording or segment."""
 
 
-class Answer(NamedTuple):
-    """Rows are recordings or segments, and columns those of the contestant's `Sheet`."""
+class Predicted(NamedTuple):
+    """Rows are recordings or segments, and columns those of the source's `LabelSpace`."""
 
     scores: np.ndarray
     """To rank by; -inf for a species that is not named."""
     detected: np.ndarray
 
 
-class Marks(NamedTuple):
+class ItemMetrics(NamedTuple):
     """What the measures need of some rows. It is small, however many species a model has."""
 
     average_precision: np.ndarray
@@ -35,13 +35,13 @@ class Marks(NamedTuple):
     confusions: np.ndarray
     """(confusion, 2): a wanted column, and the false one that was ranked first."""
     true_scores: np.ndarray
-    """For c-MAP: the scores in the sheet's `true_columns`."""
+    """For c-MAP: the scores in the space's `true_columns`."""
     best: list[list[tuple[int, float]]]
     """For a submission: each row's best columns, with their scores."""
 
 
-class Sheet:
-    """The columns for marking one contestant: its `known` species, then the true ones that it lacks."""
+class LabelSpace:
+    """The columns for evaluating one source: its `known` species, then the true ones that it lacks."""
 
     def __init__(self, species: Sequence[Species], truth: Iterable[Species], only: NameIndex | None) -> None:
         self.index, self.species, self.known = NameIndex(species), list(species), len(species)
@@ -58,7 +58,7 @@ class Sheet:
             self.allowed &= self.among(only.species)
 
     def among(self, names: Iterable[Species]) -> np.ndarray:
-        """Which of the contestant's species are named."""
+        """Which of the source's species are named."""
         found = (self.index.find(name, wider=True) for name in names)
         named = np.zeros(self.known, bool)
         named[[column for column in found if column is not None]] = True
@@ -70,14 +70,14 @@ class Sheet:
         truth[[self.column[one] for one in named if one in self.column]] = True
         return truth, self.column.get(recording.species, -1) if recording.species else -1
 
-    def answer(self, scores: np.ndarray, detected: np.ndarray, candidates: np.ndarray | None) -> Answer:
-        """From arrays with a column for each of the contestant's own species."""
+    def predicted(self, scores: np.ndarray, detected: np.ndarray, candidates: np.ndarray | None) -> Predicted:
+        """From arrays with a column for each of the source's own species."""
         allowed = self.allowed if candidates is None else self.allowed & candidates
         shape = len(scores), len(self.species)
-        answer = Answer(np.full(shape, -np.inf, np.float32), np.zeros(shape, bool))
-        np.copyto(answer.scores[:, : self.known], scores, where=allowed)
-        answer.detected[:, : self.known] = detected & allowed
-        return answer
+        predicted = Predicted(np.full(shape, -np.inf, np.float32), np.zeros(shape, bool))
+        np.copyto(predicted.scores[:, : self.known], scores, where=allowed)
+        predicted.detected[:, : self.known] = detected & allowed
+        return predicted
 
 
 def _cells(chosen: np.ndarray, flag: np.ndarray) -> np.ndarray:
@@ -90,9 +90,11 @@ def _best(scores: np.ndarray) -> list[tuple[int, float]]:
     return [(column, float(scores[column])) for column in order.tolist() if scores[column] > -np.inf]
 
 
-def mark(sheet: Sheet, answer: Answer, truth: np.ndarray, foreground: int | None, submit: bool) -> Marks:
+def item_metrics(
+    space: LabelSpace, predicted: Predicted, truth: np.ndarray, foreground: int | None, submit: bool
+) -> ItemMetrics:
     """`foreground` is the column of a recording's own species, -1 if it has none, and None for segments."""
-    scores, rows = answer.scores, np.arange(len(truth))
+    scores, rows = predicted.scores, np.arange(len(truth))
     wanted, rank = truth, np.full(len(truth), np.nan)
     if foreground is not None:
         wanted = truth & (np.arange(truth.shape[1]) == foreground)
@@ -103,23 +105,25 @@ def mark(sheet: Sheet, answer: Answer, truth: np.ndarray, foreground: int | None
     is_alone = (scores == highest[:, None]).sum(axis=1) == 1
     is_mistaken = is_alone & np.isfinite(highest) & ~truth[rows, first]
     confused, meant = np.nonzero(wanted & is_mistaken[:, None])
-    return Marks(
+    return ItemMetrics(
         average_precision(scores, truth),
         rank,
-        _cells(answer.detected, truth),
-        _cells(wanted, answer.detected),
+        _cells(predicted.detected, truth),
+        _cells(wanted, predicted.detected),
         np.column_stack([meant, first[confused]]),
-        scores[:, sheet.true_columns if foreground is None else []],
+        scores[:, space.true_columns if foreground is None else []],
         [_best(row) for row in scores] if submit else [],
     )
 
 
-def joined(parts: Sequence[Marks]) -> Marks:
-    """The marks of all rows, numbered through."""
+def concatenate_metrics(parts: Sequence[ItemMetrics]) -> ItemMetrics:
+    """The metrics of all rows, numbered through."""
     firsts = np.cumsum([0, *(len(part.rank) for part in parts)])
     shifted = [
         part._replace(detections=part.detections + shift, wanted=part.wanted + shift)
         for part, shift in zip(parts, np.outer(firsts, [1, 0, 0]), strict=False)
     ]
-    arrays = {name: np.concatenate([getattr(part, name) for part in shifted]) for name in Marks._fields[:-1]}
-    return Marks(**arrays, best=[row for part in parts for row in part.best])
+    arrays = {
+        name: np.concatenate([getattr(part, name) for part in shifted]) for name in ItemMetrics._fields[:-1]
+    }
+    return ItemMetrics(**arrays, best=[row for part in parts for row in part.best])
