@@ -64,7 +64,7 @@ def download(
     from birdid.datasets.xeno_canto.api import Filters, around, in_country
     from birdid.datasets.xeno_canto.selection import Request, download_dataset
     from birdid.tables import values
-    from birdid.tables.typed import typed_metadata
+    from birdid.tables.time_and_place import typed_metadata
 
     place = typed_metadata(lat, lon)
     if country and lat:

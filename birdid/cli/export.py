@@ -71,8 +71,7 @@ def export(
     from birdid.export import formats
     from birdid.export.job import Options
     from birdid.store.reader import Filter, open_results
-    from birdid.tables.typed import parse_option
-    from birdid.tables.values import parse_date
+    from birdid.tables.values import parse_date, parse_option
 
     format_name = format_name.lower()
     options = Options(per_file, merge, with_unexpected, decimal_comma, per_species, pad, keep_speech)

@@ -86,8 +86,7 @@ def train(
     """
     from birdid.datasets.dataset import resolve
     from birdid.files import check_output
-    from birdid.tables.typed import parse_option
-    from birdid.tables.values import parse_duration
+    from birdid.tables.values import parse_duration, parse_option
     from birdid.training.recipe import DEFAULT, load_recipe, parse_change
 
     if output.is_dir():

@@ -9,16 +9,8 @@ from typing import NamedTuple
 from birdid.datasets.manifest import FILE_HEADINGS, SPECIES_COLUMNS, row_species
 from birdid.errors import BirdidError
 from birdid.tables import values
-from birdid.tables.reader import (
-    Row,
-    RowError,
-    Table,
-    empty_table,
-    find_header,
-    read_table,
-    read_text,
-    split_rows,
-)
+from birdid.tables.reader import Row, RowError, Table, empty_table, find_header, read_table
+from birdid.tables.source import Grid, open_source
 from birdid.taxonomy.names import identify
 from birdid.taxonomy.species import Species
 
@@ -67,27 +59,27 @@ class LabelFile:
 
 def _without_header(path: Path, text: str, separator: str, headings: list[str]) -> Table:
     # Audacity gives a label's frequencies on a line of their own, after a backslash.
-    rows = [
-        (n, cells) for n, cells in split_rows(path, text, separator) if len(cells) > 1 and cells[0] != "\\"
-    ]
-    table = empty_table(path, headings[: max((len(cells) for _, cells in rows), default=0)], COLUMNS)
+    grid = Grid(path, text, separator)
+    rows = [(n, cells) for n, cells in grid.rows() if len(cells) > 1 and cells[0] != "\\"]
+    table = empty_table(grid, headings[: max((len(cells) for _, cells in rows), default=0)], COLUMNS)
     table.rows = [Row(table, number, cells) for number, cells in rows]
     return table
 
 
 def _table(path: Path, timed: bool) -> Table:
-    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
+    source = open_source(path)
+    text = source.text or ""
     if _TIMED_SUBMISSION.search(text[:10_000]):
         text = _TIMED_SUBMISSION.sub(r"\1;", text)
         return _without_header(path, text, ";", ["path", "start_s", "end_s", "species", "confidence"])
     if not timed and _RANKED_SUBMISSION.match(text + "\n"):
         return _without_header(path, text, ";", ["path", "species", "confidence"])
-    has_header = len(find_header(path, text, COLUMNS).positions) > 1
+    has_header = len(find_header(source, COLUMNS)) > 1
     is_empty_track = not text.strip() and path.suffix.lower() == ".txt"
     if not has_header and (is_empty_track or _AUDACITY_LINE.search(text[:10_000])):
         return _without_header(path, text, "\t", ["start_s", "end_s", "species", "confidence"])
     times = [("start_s", "seconds"), ("end_s", "duration_s", "seconds")] if timed else []
-    table = read_table(path, COLUMNS, times, text)
+    table = read_table(source, COLUMNS, times)
     if table.rows and not any(column in table for column in (*SPECIES_COLUMNS, "birds")):
         found = ", ".join(table.headings)[:200]
         raise BirdidError(f"{path}, row {table.header_row}: no column species or label among: {found}")

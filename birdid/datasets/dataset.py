@@ -9,32 +9,28 @@ from birdid.datasets import annotations as timed_labels
 from birdid.datasets.folders import read_class_folders
 from birdid.datasets.manifest import COLUMNS, MANIFEST_NAME, SPLITS, read_manifest
 from birdid.datasets.recording import Dataset, Recording
-from birdid.datasets.segments import labelled_stretches
+from birdid.datasets.segments import labelled_segments
 from birdid.datasets.sidecars import read_sidecars
 from birdid.datasets.splits import with_splits
 from birdid.datasets.timed import read_soundscapes
 from birdid.errors import BirdidError, UsageError
-from birdid.tables.reader import Columns, find_header, read_text
+from birdid.tables.reader import find_header
 from birdid.taxonomy.names import one_record_each
 
 _TABLE_NAMES = (MANIFEST_NAME, "train_metadata.csv", "train.csv", "metadata.csv", "annotations.csv")
 
 
-def _columns_of(table: Path, columns: Columns) -> set[str]:
-    return set(find_header(table, read_text(table), columns).positions)
-
-
 def _holds_timed_labels(table: Path) -> bool:
     """A manifest may have times too, but then it has a column that timed labels lack."""
-    is_timed = {"start_s", "end_s"} <= _columns_of(table, timed_labels.COLUMNS)
-    return is_timed and not {"split", "background", "absent"} & _columns_of(table, COLUMNS)
+    is_timed = {"start_s", "end_s"} <= find_header(table, timed_labels.COLUMNS)
+    return is_timed and not {"split", "background", "absent"} & find_header(table, COLUMNS)
 
 
 def resolve(source: Path, annotations: Path | None) -> tuple[Path, Path | None]:
     """The table that a folder stands for or, if that holds timed labels, the folder and the table."""
     if annotations:
         # Reviewed detections say nothing of the rest of each file, so they are read as a manifest.
-        is_reviewed = annotations.is_file() and "absent" in _columns_of(annotations, COLUMNS)
+        is_reviewed = annotations.is_file() and "absent" in find_header(annotations, COLUMNS)
         return (annotations, None) if is_reviewed else (source, annotations)
     if not source.exists():
         raise UsageError(f"{source}: no such file or folder")
@@ -46,7 +42,7 @@ def resolve(source: Path, annotations: Path | None) -> tuple[Path, Path | None]:
 
 def _read(source: Path, annotations: Path | None) -> Dataset:
     if annotations:
-        return labelled_stretches(read_soundscapes(source, annotations))
+        return labelled_segments(read_soundscapes(source, annotations))
     if source.is_file():
         return read_manifest(source)
     sidecars = read_sidecars(source)

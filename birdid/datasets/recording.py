@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
@@ -12,7 +11,7 @@ from birdid.wording import counted
 
 
 class Recording(msgspec.Struct, frozen=True):
-    """A labelled recording, or a labelled stretch of a long one."""
+    """A labelled recording, or a labelled segment of a long one."""
 
     path: Path | None
     """None in a table without audio."""
@@ -30,14 +29,6 @@ class Recording(msgspec.Struct, frozen=True):
     license: str = ""
     class_id: str = ""
     """BirdCLEF's own code for the foreground species, for submission lines."""
-
-
-class Stretch(NamedTuple):
-    """The sound that a recording labels. Several recordings may label the same."""
-
-    path: Path
-    start_s: float
-    end_s: float | None
 
 
 class Dataset(msgspec.Struct, frozen=True):

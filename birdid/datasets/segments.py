@@ -1,4 +1,4 @@
-"""From timed labels to labelled stretches of audio, which train a model as short recordings do."""
+"""From timed labels to labelled segments of audio, which train a model as short recordings do."""
 
 import math
 from collections import defaultdict
@@ -23,14 +23,14 @@ _FEWEST_QUIET = 8
 Span = tuple[float, float]
 
 
-def _joined(spans: Iterable[Span]) -> list[Span]:
-    joined: list[Span] = []
+def _merged(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
     for start_s, end_s in sorted(spans):
-        if joined and start_s <= joined[-1][1]:
-            joined[-1] = joined[-1][0], max(end_s, joined[-1][1])
+        if merged and start_s <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end_s, merged[-1][1])
         else:
-            joined.append((start_s, end_s))
-    return joined
+            merged.append((start_s, end_s))
+    return merged
 
 
 def _widened(event: Event, duration_s: float) -> Span:
@@ -50,10 +50,10 @@ def _pieces(spans: Iterable[Span]) -> list[Span]:
 
 
 def _quiet(sounds: Sequence[Event], duration_s: float, most: int) -> list[Span]:
-    """Hours of quiet teach little more than minutes, so only some stretches are taken, evenly spread."""
+    """Hours of quiet teach little more than minutes, so only some segments are taken, evenly spread."""
     edges = [
         0,
-        *(min(edge, duration_s) for span in _joined(e[:2] for e in sounds) for edge in span),
+        *(min(edge, duration_s) for span in _merged(e[:2] for e in sounds) for edge in span),
         duration_s,
     ]
     gaps = zip(edges[::2], edges[1::2], strict=True)
@@ -61,8 +61,8 @@ def _quiet(sounds: Sequence[Event], duration_s: float, most: int) -> list[Span]:
     return pieces[:: math.ceil(len(pieces) / most) or 1]
 
 
-def stretches(recording: Recording, events: Sequence[Event], duration_s: float) -> list[Recording]:
-    """A stretch around each bout of a species, with the others in it as background, and some of the quiet."""
+def segments(recording: Recording, events: Sequence[Event], duration_s: float) -> list[Recording]:
+    """A segment around each bout of a species, with the others in it as background, and some of the quiet."""
     sounds = [event for event in events if event.species.kind != "noise" and event.start_s < duration_s]
     named = [event for event in sounds if not is_unidentified(event.species)]
     bouts: dict[Species, list[Span]] = defaultdict(list)
@@ -71,7 +71,7 @@ def stretches(recording: Recording, events: Sequence[Event], duration_s: float) 
     starts, ends = np.array([event[:2] for event in named]).reshape(-1, 2).T
     labelled: list[tuple[Span, Species | None, tuple[Species, ...]]] = []
     for species, spans in bouts.items():
-        for span in _pieces(_joined(spans)):
+        for span in _pieces(_merged(spans)):
             heard = dict.fromkeys(
                 named[at].species for at in np.flatnonzero((starts < span[1]) & (ends > span[0]))
             )
@@ -88,7 +88,7 @@ def duration_of(recording: Recording) -> float:
         return audio.length_s()
 
 
-def labelled_stretches(labelled: Labelled) -> Dataset:
+def labelled_segments(labelled: Labelled) -> Dataset:
     recordings, problems, left_out = [], list(labelled.problems), labelled.left_out
     for index, events in labelled.events.items():
         recording = labelled.recordings[index]
@@ -99,7 +99,7 @@ def labelled_stretches(labelled: Labelled) -> Dataset:
             left_out += 1
             continue
         problems += past_the_end(recording, events, duration_s)
-        # Preparing gives each stretch a file of its own; the group still holds them together.
+        # Preparing gives each segment a file of its own; the group still holds them together.
         group = recording.group or (str(recording.path) if len(labelled.events) > 1 else "")
-        recordings += stretches(msgspec.structs.replace(recording, group=group), events, duration_s)
+        recordings += segments(msgspec.structs.replace(recording, group=group), events, duration_s)
     return Dataset(recordings, problems, left_out)

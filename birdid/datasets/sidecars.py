@@ -12,6 +12,7 @@ from birdid.audio.metadata.record import is_plausible
 from birdid.datasets.manifest import COLUMNS, read_row, row_metadata
 from birdid.datasets.recording import Dataset, Recording
 from birdid.tables.reader import Row, RowError, empty_table
+from birdid.tables.source import Grid
 from birdid.tables.time_and_place import Metadata
 
 _SOURCE_OF_CLIP = re.compile(r"(?<![A-Za-z])XC\d+")
@@ -28,7 +29,7 @@ def _sidecar(path: Path) -> Row:
     if not isinstance(fields, dict) or "MediaId" not in fields:
         raise RowError(f"{path}: not a BirdCLEF sidecar, as it has no MediaId")
     cells = ["" if value is None else str(value).strip() for value in fields.values()]
-    return Row(empty_table(path, list(fields), COLUMNS), 1, cells)
+    return Row(empty_table(Grid(path, []), list(fields), COLUMNS), 1, cells)
 
 
 def read_sidecars(folder: Path) -> Dataset:

@@ -16,8 +16,8 @@ def read_names(path: Path) -> list[tuple[str, str | Species]]:
     """Each name with the place where it stands. A table is read by its name columns."""
     path = path / "species_list.txt" if path.is_dir() else path
     text = read_text(path)
-    if find_header(path, text, SPECIES_COLUMNS).positions:
-        table = read_table(path, SPECIES_COLUMNS, text=text)
+    if find_header(path, SPECIES_COLUMNS):
+        table = read_table(path, SPECIES_COLUMNS)
         if not table.problems:
             return [(row.where, species) for row in table.rows if (species := row_species(row))]
     lines = (line.partition("#")[0].strip().strip(',;\t"').replace("\t", "_") for line in text.splitlines())

@@ -21,7 +21,7 @@ from birdid.evaluation.truth import Truth, read_candidates, read_truth
 from birdid.models import catalog
 from birdid.models.model import Model
 from birdid.progress import Progress, no_progress
-from birdid.tables.typed import typed_metadata
+from birdid.tables.time_and_place import typed_metadata
 from birdid.taxonomy.names import NameIndex, identify
 from birdid.taxonomy.species import Species
 

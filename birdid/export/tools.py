@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TextIO
 
 from birdid.export.job import FileRows, Job, each_row
-from birdid.tables.reader import as_text
-from birdid.tables.writer import SheetWriter
+from birdid.tables.writer import SheetWriter, as_text
 from birdid.taxonomy.species import Species
 
 RAVEN_COLUMNS = (

@@ -22,9 +22,9 @@ from birdid.sites.site_table import SiteTable, read_site_table
 from birdid.sites.zones import parse_zone
 from birdid.store.scores import FLOOR, RANKING_LENGTH, Settings
 from birdid.store.thresholds import THRESHOLDS_NAME, as_the_model_names_them, read_thresholds
-from birdid.tables import typed
+from birdid.tables import time_and_place
 from birdid.tables.time_and_place import Metadata
-from birdid.tables.typed import parse_option
+from birdid.tables.values import parse_option
 from birdid.wording import listed
 
 if TYPE_CHECKING:
@@ -136,9 +136,9 @@ def _check(options: Options) -> None:
 
 
 def typed_metadata(options: Options) -> Metadata:
-    if ":" in str(options.date):
-        raise UsageError(f"--date takes only a date, not {options.date}. Give the time of day with --time")
-    return typed.typed_metadata(options.lat, options.lon, options.date, options.time, options.elevation)
+    return time_and_place.typed_metadata(
+        options.lat, options.lon, options.date, options.time, options.elevation
+    )
 
 
 def _settings(options: Options, model: Model, table: SiteTable | None, problems: list[str]) -> Settings:

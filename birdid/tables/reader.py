@@ -1,66 +1,38 @@
-"""The one reader of the text tables that users hand us, however their spreadsheet saved them."""
+"""The one reader of the tables that users hand us, however their spreadsheet saved them."""
 
-import csv
-import io
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from birdid.errors import BirdidError
 from birdid.tables import values
+from birdid.tables.source import Grid, RowError, TableInput, TableSource, open_source, read_text
 
-MAX_BYTES = 500_000_000
-SEPARATORS = ",\t;|"
+__all__ = ["Row", "RowError", "Table", "find_header", "heading_key", "read_table", "read_text"]
+
 _MAX_TITLE_ROWS = 30
-_INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\x1a]")
 
 Value = TypeVar("Value")
 Columns = Mapping[str, Sequence[str]]
 """Our name for each column, and the other headings that mean it, best first."""
+Required = Sequence[str | tuple[str, ...]]
+"""The columns that a table must have; a tuple asks for any one of several."""
 
 
-class RowError(BirdidError):
-    """One row is wrong. The message names the file and the row, so a reader may report it and go on."""
-
-
-def read_text(path: Path) -> str:
-    from ftfy import guess_bytes
-
-    if not path.is_file():
-        raise BirdidError(f"{path}: {'is a folder, not a file' if path.is_dir() else 'no such file'}")
-    if path.stat().st_size > MAX_BYTES:
-        raise BirdidError(f"{path}: a table may have at most {MAX_BYTES // 10**6} MB; split it")
-    try:
-        text, _ = guess_bytes(path.read_bytes())
-    except UnicodeError as error:
-        raise BirdidError(f"{path}: its text is damaged ({error}); save it as UTF-8") from None
-    if "\0" in text:
-        raise BirdidError(f"{path}: this is not text that birdid can read; save a workbook as CSV, in UTF-8")
-    return _INVISIBLE.sub("", text).replace("\xa0", " ")
-
-
+@lru_cache(maxsize=4096)
 def heading_key(heading: str) -> str:
     """`Begin Time (s)` and `begin_time_s` are one heading."""
     return re.sub(r"[\W_]", "", heading).casefold()
 
 
-def as_text(cell: str) -> str:
-    """A cell to write, so that no spreadsheet takes it for a formula. `read_table` undoes it."""
-    return f"'{cell}" if re.match(r"'*[-=+@\t\r]", cell) else cell
-
-
-def _cell(text: str) -> str:
-    text = text.strip()
-    return text[1:] if text[:1] == "'" and re.match(r"'+[-=+@\t\r]", text) else text
-
-
 @dataclass
 class Table:
-    path: Path
+    grid: Grid = field(repr=False)
     header_row: int
     headings: list[str]
     positions: dict[str, int]
@@ -70,6 +42,14 @@ class Table:
     rows: list["Row"] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Rows with more cells than headings. They are not among `rows`."""
+
+    @property
+    def path(self) -> Path:
+        return self.grid.path
+
+    def heading(self, column: str) -> str:
+        """As typed, with any unit or hemisphere. Empty if the table has no such column."""
+        return self.headings[self.positions[column]] if column in self else ""
 
     def __contains__(self, column: str) -> bool:
         return column in self.positions
@@ -106,7 +86,7 @@ class Row:
 
     @property
     def where(self) -> str:
-        return f"{self.table.path}, row {self.number}"
+        return self.table.grid.where(self.number)
 
     def parse(self, column: str, parser: Callable[[str], Value]) -> Value | None:
         """The cell through a parser of `values`; None if it is empty or `NA`. Raises RowError."""
@@ -120,21 +100,6 @@ class Row:
 
     def seconds(self, column: str) -> float | None:
         return self.parse(column, lambda text: values.parse_seconds(text, self.table.decimal))
-
-
-def split_rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """The number and the cells of each row that is neither empty nor a comment."""
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    number = 0
-    try:
-        for number, cells in enumerate(reader, 1):
-            cells = [_cell(cell) for cell in cells]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells and not (cells[0].startswith("#") and len(cells) == 1):
-                yield number, cells
-    except csv.Error as error:
-        raise RowError(f"{path}, row {number + 1}: {error}; is a quotation mark left open?") from None
 
 
 def _positions(headings: list[str], columns: Columns) -> dict[str, int]:
@@ -154,63 +119,77 @@ def _positions(headings: list[str], columns: Columns) -> dict[str, int]:
     return positions
 
 
-def empty_table(path: Path, headings: list[str], columns: Columns) -> Table:
-    """For rows that come without a header."""
-    return Table(path, 0, headings, _positions(headings, columns), [])
-
-
-class Header(NamedTuple):
-    separator: str
-    row: int
-    headings: list[str]
-    positions: dict[str, int]
-    """Where each of the columns that were asked for and found is."""
-
-
-def find_header(path: Path, text: str, columns: Columns) -> Header:
-    """The early row that names the most `columns`, under any separator."""
-    start = "".join(islice(io.StringIO(text[:100_000], newline=None), _MAX_TITLE_ROWS))
-    candidates = [
-        Header(separator, number, cells, _positions(cells, columns))
-        for separator in SEPARATORS
-        for number, cells in split_rows(path, start, separator)
-    ]
-    return max(
-        candidates, key=lambda found: (len(found.positions), -found.row), default=Header(",", 1, [], {})
-    )
-
-
-def read_table(
-    path: Path, columns: Columns, required: Sequence[str | tuple[str, ...]] = (), text: str | None = None
-) -> Table:
-    """Read the table whose header has the `required` columns; a tuple asks for any one of several.
-
-    Headings match whatever their case, spaces and punctuation. Pass `text` if the file was read already.
-    """
-    text = read_text(path) if text is None else text
-    separator, header_row, headings, positions = find_header(path, text, columns)
-    if not headings:
-        raise BirdidError(f"{path}: the file is empty")
-    for need in required:
-        options = (need,) if isinstance(need, str) else need
-        if not any(option in positions for option in options):
-            found = ", ".join(headings)[:200]
-            raise BirdidError(f"{path}, row {header_row}: no column {' or '.join(options)} among: {found}")
-    keys = [heading_key(heading) for heading in headings]
-    for position in positions.values():
-        if keys.count(keys[position]) > 1:
-            raise BirdidError(f"{path}, row {header_row}: two columns are named {headings[position]}")
+def empty_table(grid: Grid, headings: list[str], columns: Columns, header_row: int = 0) -> Table:
+    positions = _positions(headings, columns)
     unknown = [name for position, name in enumerate(headings) if name and position not in positions.values()]
-    table = Table(path, header_row, headings, positions, unknown)
-    for number, cells in split_rows(path, text, separator):
-        if number <= header_row or cells == headings:
+    return Table(grid, header_row, headings, positions, unknown)
+
+
+def _headers(source: TableSource, columns: Columns) -> list[Table]:
+    """For each grid, the early row that names the most `columns`. The best comes first."""
+
+    def fit(table: Table) -> tuple[int, int]:
+        return len(table.positions), -table.header_row
+
+    headers = []
+    for grid in source.grids:
+        early = []
+        with suppress(RowError):  # Under the wrong separator, a quotation mark may seem to stay open.
+            for number, cells in islice(grid.rows(), _MAX_TITLE_ROWS):
+                early.append(empty_table(grid, cells, columns, number))
+        headers += [max(early, key=fit)] if early else []
+    return sorted(headers, key=fit, reverse=True)
+
+
+def find_header(table: TableInput, columns: Columns) -> set[str]:
+    """Which of the `columns` the table has."""
+    headers = _headers(open_source(table), columns)
+    return set(headers[0].positions) if headers else set()
+
+
+def _lacking(table: Table, required: Required) -> list[str]:
+    needs = ((need,) if isinstance(need, str) else need for need in required)
+    return [" or ".join(options) for options in needs if not any(option in table for option in options)]
+
+
+def _read_rows(table: Table) -> None:
+    keys = [heading_key(heading) for heading in table.headings]
+    for position in table.positions.values():
+        if keys.count(keys[position]) > 1:
+            where = table.grid.where(table.header_row)
+            raise BirdidError(f"{where}: two columns are named {table.headings[position]}")
+    for number, cells in table.grid.rows():
+        if number <= table.header_row or cells == table.headings:
             continue
         row = Row(table, number, cells)
-        if len(cells) > len(headings):
+        if len(cells) > len(keys) and table.grid.separator:
             table.problems.append(
-                f"{row.where}: left out, as it has {len(cells)} cells under {len(headings)} headings;"
-                f" put quotation marks around text that holds {separator!r}"
+                f"{row.where}: left out, as it has {len(cells)} cells under {len(keys)} headings;"
+                f" put quotation marks around text that holds {table.grid.separator!r}"
             )
         else:
             table.rows.append(row)
-    return table
+
+
+def read_table(table: TableInput, columns: Columns, required: Required = (), name: str = "table") -> Table:
+    """Read a text file, a workbook, or rows in memory, which messages call by `name`.
+
+    Headings match whatever their case, spaces and punctuation. Of a workbook, the sheet that has the most
+    `columns` is read, and with it those that go on with the same table, such as one for each year.
+    """
+    source = open_source(table, name)
+    headers = _headers(source, columns)
+    if not headers:
+        raise BirdidError(f"{source.path}: the file is empty")
+    complete = [header for header in headers if not _lacking(header, required)]
+    if not complete:
+        best = headers[0]
+        where, found = best.grid.where(best.header_row), ", ".join(best.headings)[:200]
+        raise BirdidError(f"{where}: no column {_lacking(best, required)[0]} among: {found}")
+    best, *others = complete
+    _read_rows(best)
+    for other in others:
+        if other.grid.sheet and 2 * len(other.positions.keys() & best.positions) > len(best.positions):
+            _read_rows(other)
+            best.rows += other.rows
+    return best

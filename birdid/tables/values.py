@@ -7,6 +7,10 @@ import datetime
 import math
 import re
 import unicodedata
+from collections.abc import Callable
+from typing import TypeVar
+
+from birdid.errors import UsageError
 
 _PLACEHOLDERS = {"na", "nan", "null", "none", "unknown", "unk", "notspecified", "nd"}
 _THOUSANDS = r"[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
@@ -14,6 +18,32 @@ _SECONDS_IN = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, 
 _SECONDS_IN |= {"hour": 3600, "d": 86400, "day": 86400}
 _METRES_IN_A_FOOT = 0.3048
 SLASHED_DATE = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?(\d{4}|\d{2})(?![\d:])")
+
+Value = TypeVar("Value")
+
+
+def text_of(value: object) -> str:
+    """What a workbook's cell or a Python value says, as a person would type it. Empty if it is missing."""
+    if isinstance(value, str):
+        return value
+    text = str(value)
+    if text in ("None", "nan", "NaT", "<NA>"):
+        return ""
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    if isinstance(value, datetime.timedelta):
+        minutes, seconds = divmod(round(value.total_seconds(), 3), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
+    return re.sub(r"(?<=^\d{4}-\d\d-\d\d)[ T]00:00(:00(\.0+)?)?$", "", text)
+
+
+def parse_option(option: str, value: object, parser: Callable[[str], Value]) -> Value | None:
+    """An option through a parser, or None if it was not given. A mistake is wrong usage."""
+    text = text_of(value)
+    try:
+        return parser(text) if text or isinstance(value, str) else None
+    except ValueError as error:
+        raise UsageError(f"{option}: {error}") from None
 
 
 def _plain(text: str) -> str:

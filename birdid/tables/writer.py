@@ -1,15 +1,31 @@
 """The one CSV writer: Excel shows its accents, and never runs a cell as a formula."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
 from birdid.files import replacing
-from birdid.tables.reader import as_text
 
 _SUSPECT_STARTS = frozenset("'=+-@\t\r")
+_SURROGATES = re.compile("([\udc80-\udcff]+)|[\ud800-\udfff]")
+
+
+def _decoded(surrogates: re.Match[str]) -> str:
+    return (surrogates[1] or "\ufffd").encode(errors="surrogateescape").decode(errors="replace")
+
+
+def as_text(cell: str, one_line: bool = False) -> str:
+    """A cell to write: valid Unicode, whatever bytes a file's name has, and no formula to a spreadsheet.
+
+    `one_line` is for programs that know no quotation marks, such as Raven and Audacity.
+    """
+    if not cell.isprintable():
+        cell = _SURROGATES.sub(_decoded, cell)
+        cell = re.sub(r"[\t\r\n]", " ", cell) if one_line else re.sub(r"\r\n?", "\n", cell)
+    return f"'{cell}" if re.match(r"'*[-=+@\t\r]", cell) else cell
 
 
 class SheetWriter:
@@ -17,12 +33,18 @@ class SheetWriter:
 
     def __init__(self, stream: TextIO, columns: Sequence[str], delimiter: str = ",") -> None:
         self._writer = csv.writer(stream, delimiter=delimiter, lineterminator="\n")
+        self._one_line = delimiter == "\t"
         self.write([columns])
 
     def write(self, rows: Iterable[Iterable[object]]) -> None:
         self._writer.writerows(
             # A call for every cell would double the time.
-            [as_text(cell) if type(cell) is str and cell[:1] in _SUSPECT_STARTS else cell for cell in row]
+            [
+                as_text(cell, self._one_line)
+                if type(cell) is str and (cell[:1] in _SUSPECT_STARTS or not cell.isprintable())
+                else cell
+                for cell in row
+            ]
             for row in rows
         )
 

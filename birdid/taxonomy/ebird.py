@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +18,11 @@ def name_key(name: str) -> str:
     if not name.isascii():
         name = _ACCENTS.sub("", unicodedata.normalize("NFKD", name))
     return _PUNCTUATION.sub("", name).casefold().replace("grey", "gray") or name.strip()
+
+
+def name_words(name: str) -> list[str]:
+    """The keys of its words. An apostrophe parts none."""
+    return [name_key(word) for word in re.split(r"[-\s_/,()]+", name) if word]
 
 
 class Taxon(NamedTuple):
@@ -54,15 +59,37 @@ class Taxonomy:
         birds = frozenset(line for line in lines if self._editions(line)[edition][0] == species)
         return Taxon(species, birds, current=edition == 0)
 
+    @cached_property
+    def _words(self) -> set[str]:
+        names = " ".join(line.split("\t", 2)[1] for line in self._lines)
+        return set(names.casefold().replace("-", " ").split())
+
+    def is_word(self, name: str) -> bool:
+        """Whether it is one word of English bird names, as `wren` is."""
+        return name.strip().casefold() in self._words
+
+    def names(self, taxon: Taxon) -> list[str]:
+        """All that it is called in either edition, with the names of what it was split from or lumped of."""
+        editions = (edition for line in sorted(taxon.birds) for edition in self._editions(line))
+        names = (
+            name
+            for species, others in editions
+            for name in (species.common_name, species.scientific_name, species.code, *others)
+        )
+        return list(dict.fromkeys(filter(None, names)))
+
     def named(self, name: str) -> list[Taxon]:
         """What a name or code can mean, the widest meaning first and then the newest."""
         key = name_key(name)
+        # `wren` is a word, though WREN in capitals is the Wrentit's banding code.
+        is_word = key in self._by_name and self.is_word(key)
         by_own_name, by_other_name, by_exact_other_name = [], [], []
         for line in dict.fromkeys(self._by_name.get(key, [])):
             for edition, (species, others) in enumerate(self._editions(line)):
-                if key in map(name_key, (species.scientific_name, species.common_name, species.code)):
+                own = (species.scientific_name, species.common_name, "" if is_word else species.code)
+                if key in map(name_key, own):
                     by_own_name.append(self._taxon(species, edition))
-                if key in map(name_key, others):
+                if not is_word and key in map(name_key, others):
                     by_other_name.append(self._taxon(species, edition))
                 if name.isupper() and name in others:
                     by_exact_other_name.append(self._taxon(species, edition))

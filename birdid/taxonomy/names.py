@@ -52,7 +52,7 @@ def _epithet_stem(scientific_name: str) -> list[str]:
 
 
 @lru_cache(maxsize=1 << 16)
-def _meanings(species: Species) -> list[Taxon]:
+def meanings(species: Species) -> list[Taxon]:
     """The taxa that a record can be, widest first. Its scientific name decides; the rest only narrows."""
     taxa = _by_scientific_name(species.scientific_name)
     if not taxa:
@@ -80,7 +80,7 @@ def identify_fields(scientific_name: str = "", common_name: str = "", code: str 
         scientific_name = own[0].species.scientific_name
     elif (label := identify(scientific_name)).scientific_name != scientific_name:
         return identify_fields(label.scientific_name, common_name or label.common_name, code or label.code)
-    taxa = _meanings(Species(scientific_name, common_name, code))
+    taxa = meanings(Species(scientific_name, common_name, code))
     if not taxa:
         return Species(scientific_name, common_name or scientific_name, code)
     # A split may have given the code to the other half, so a code that is in doubt is left out.
@@ -130,7 +130,8 @@ class NameIndex:
     def _other_names(self) -> dict[str, set[int]]:
         names: dict[str, set[int]] = {}
         for index, entry in enumerate(self.species):
-            for name in filter(None, (entry.common_name, entry.code)):
+            code = "" if taxonomy().is_word(entry.code) else entry.code
+            for name in filter(None, (entry.common_name, code)):
                 names.setdefault(name_key(name), set()).add(index)
         return names
 
@@ -139,7 +140,7 @@ class NameIndex:
         """For each line of the taxonomy, the classes that hold it, with all that each of them holds."""
         classes: dict[int, dict[int, frozenset[int]]] = {}
         for index, entry in enumerate(self.species):
-            for taxon in _meanings(entry)[:1]:
+            for taxon in meanings(entry)[:1]:
                 for line in taxon.birds:
                     classes.setdefault(line, {})[index] = taxon.birds
         return classes
@@ -150,7 +151,7 @@ class NameIndex:
     def first_alike(self, index: int) -> int:
         """The first entry that is the same species as this one."""
         index = self._scientific[name_key(self.species[index].scientific_name)]
-        for taxon in _meanings(self.species[index])[:1]:
+        for taxon in meanings(self.species[index])[:1]:
             index = min(other for other, birds in self._overlapping(taxon).items() if birds == taxon.birds)
         return self._scientific[name_key(self.species[index].scientific_name)]
 
@@ -168,7 +169,7 @@ class NameIndex:
         namesake = self._scientific.get(name_key(species.scientific_name))
         if namesake is not None and not self._is_one_half(namesake, species):
             return namesake
-        if taxa := _meanings(species):
+        if taxa := meanings(species):
             classes = self._overlapping(taxa[0])
             same = [index for index, birds in classes.items() if birds == taxa[0].birds]
             around = [index for index, birds in classes.items() if wider and birds > taxa[0].birds]
@@ -191,7 +192,7 @@ class NameIndex:
         entry = self.species[index]
         if species.code in ("", entry.code) or species.common_name == entry.common_name:
             return False
-        taxa = _meanings(species)
+        taxa = meanings(species)
         return bool(taxa) and not taxa[0].current and len(self._overlapping(taxa[0])) > 1
 
     def caveat(self, name: str | Species) -> str:
@@ -202,7 +203,7 @@ class NameIndex:
         species, entry = identify(name) if isinstance(name, str) else name, self.species[index]
         if self.find(name) is None:
             return f"{display(species)} is counted as {display(entry)}, which includes it"
-        for taxon in _meanings(species):
+        for taxon in meanings(species):
             if not taxon.current and len(taxon.birds) > 1:
                 rest = [self.species[other] for other in sorted(self._overlapping(taxon)) if other != index]
                 if rest:
@@ -216,7 +217,7 @@ class NameIndex:
         shown = repr(name.strip()) if isinstance(name, str) else display(name)
         if (index := self.find(name, wider=True)) is not None:
             return self.caveat(name) or f"{shown} is {display(self.species[index])}"
-        if taxa := _meanings(species):
+        if taxa := meanings(species):
             if not self._overlapping(taxa[0]):
                 return f"{shown} is not among the model's species"
             parts = " or ".join(map(display, taxonomy().counterparts(taxa[0])))
@@ -227,7 +228,7 @@ class NameIndex:
 
     def is_near(self, species: Species) -> bool:
         """For a species that is not found: whether `explain` has other names to offer."""
-        taxa = _meanings(species)
+        taxa = meanings(species)
         return bool(self._overlapping(taxa[0]) if taxa else self._nearest(species))
 
     def _nearest(self, species: Species) -> Species | None:

@@ -10,10 +10,11 @@ import soundfile
 
 from birdid.audio.stream import open_audio, read_mono
 from birdid.datasets.manifest import MANIFEST_NAME, write_manifest
-from birdid.datasets.recording import Dataset, Stretch, lacking_audio
+from birdid.datasets.recording import Dataset, lacking_audio
 from birdid.datasets.segments import duration_of
 from birdid.errors import AudioError, BirdidError, UsageError
 from birdid.files import replacing
+from birdid.inference.pipeline import Segment
 from birdid.parallel import attempts
 from birdid.progress import Progress, no_progress
 
@@ -28,7 +29,7 @@ def is_prepared(folder: Path) -> bool:
     return (folder / _MARKER).is_file()
 
 
-def _decode(stretch: Stretch, has_species: bool, folder: Path, sample_rate: int) -> Path:
+def _decode(stretch: Segment, has_species: bool, folder: Path, sample_rate: int) -> Path:
     source, start_s, end_s = stretch
     with open_audio(source) as audio:
         rate = min(sample_rate, audio.sample_rate)
@@ -55,7 +56,7 @@ def prepare(
         raise UsageError(
             f"{folder} has a {MANIFEST_NAME} of its own, which would be lost. Choose another folder."
         )
-    rows = [(Stretch(r.path, r.start_s, r.end_s), r) for r in dataset.recordings if r.path]
+    rows = [(Segment(r.path, r.start_s, r.end_s), r) for r in dataset.recordings if r.path]
     if not rows:
         raise BirdidError("the data set names no audio. A table without audio trains the `metadata` recipes.")
     # Two rows for one stretch of audio must not write the same file at once.

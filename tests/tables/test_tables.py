@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from birdid.errors import BirdidError
-from birdid.tables.reader import as_text, read_table
+from birdid.tables.reader import read_table
+from birdid.tables.writer import as_text
 
 COLUMNS = {"name": ["label"], "start_s": []}
 CELLS = st.text("ab=+'\",; é", min_size=1).filter(lambda text: text == text.strip())

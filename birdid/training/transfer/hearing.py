@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from birdid.datasets.recording import Recording, Stretch, lacking_audio
+from birdid.datasets.recording import Recording, lacking_audio
 from birdid.errors import AudioError
 from birdid.files import replacing
 from birdid.inference.pipeline import Pipeline, ScoredSegment, Segment
@@ -47,7 +47,7 @@ class Ear:
         self, recordings: Sequence[Recording], progress: Progress
     ) -> tuple[dict[Recording, Heard], list[str]]:
         """Those that can be heard, and a message for each file that cannot."""
-        wanted = {one: Stretch(one.path, one.start_s, one.end_s) for one in recordings if one.path}
+        wanted = {one: Segment(one.path, one.start_s, one.end_s) for one in recordings if one.path}
         stretches, heard, problems = list(dict.fromkeys(wanted.values())), {}, lacking_audio(recordings)
         for done, answer in enumerate(attempts(self._stretch, stretches)):
             if isinstance(answer, AudioError):
@@ -71,7 +71,7 @@ class Ear:
 
         return self._cached(("noise", seed), lambda: map(_rows, listen()))
 
-    def _stretch(self, stretch: Stretch) -> Heard:
+    def _stretch(self, stretch: Segment) -> Heard:
         path, start_s, end_s = stretch
         shortest_s = _SHORTEST_TAIL * self._model.card.window_s
 
