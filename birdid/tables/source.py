@@ -2,6 +2,7 @@
 
 import csv
 import io
+import locale
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,8 +19,8 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 SEPARATORS = ",\t;|"
 _INVISIBLE = re.compile("[\ufeff\u200b\u200e\u200f\x1a]")
-# Left open, the guess strays to code pages that no spreadsheet writes.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# Left to choose among all code pages, the library reads a short table's `Süd` as Chinese.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", locale.getencoding()]
 
 TableInput = str | os.PathLike[str] | Iterable[Mapping[str, Any]] | Any
 """A file's path; or rows in memory, as a list of dicts, a dict of columns or a DataFrame."""
@@ -50,7 +51,7 @@ def read_text(path: Path) -> str:
 
     decoded = from_bytes(_read_bytes(path, MAX_TEXT_BYTES), cp_isolation=_ENCODINGS, threshold=1.0).best()
     if decoded is None or "\0" in str(decoded):
-        raise BirdidError(f"{path}: this is not text that birdid can read; save it as UTF-8")
+        raise BirdidError(f"{path}: this is not text; save it in UTF-8, or name a workbook .xlsx")
     return _visible(str(decoded)).replace("\r\n", "\n").replace("\r", "\n")
 
 

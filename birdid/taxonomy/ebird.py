@@ -86,7 +86,8 @@ class Taxonomy:
         by_own_name, by_other_name, by_exact_other_name = [], [], []
         for line in dict.fromkeys(self._by_name.get(key, [])):
             for edition, (species, others) in enumerate(self._editions(line)):
-                own = (species.scientific_name, species.common_name, "" if is_word else species.code)
+                code = species.code if not is_word or key in name_words(species.common_name) else ""
+                own = (species.scientific_name, species.common_name, code)
                 if key in map(name_key, own):
                     by_own_name.append(self._taxon(species, edition))
                 if not is_word and key in map(name_key, others):

@@ -1,5 +1,6 @@
 import csv
 import io
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 from birdid.errors import BirdidError
 from birdid.tables.reader import read_table
+from birdid.tables.source import TableSource
 from birdid.tables.writer import as_text
 
 COLUMNS = {"name": ["label"], "start_s": []}
@@ -21,7 +23,7 @@ def test_cells_come_back_as_written(tmp_path_factory, cells, separator, title):
     csv.writer(text, delimiter=separator).writerows(
         [["Label", "Start (s)"], *([as_text(c), 1] for c in cells)]
     )
-    table = read_table(tmp_path_factory.getbasetemp(), COLUMNS, text=title + text.getvalue())
+    table = read_table(TableSource.of_text(Path("t.csv"), title + text.getvalue()), COLUMNS)
     assert [row["name"] for row in table.rows] == cells
 
 
@@ -33,7 +35,7 @@ def test_encodings(tmp_path, encoding, name):
 
 
 def test_other_rows_settle_the_decimal_mark(tmp_path):
-    table = read_table(tmp_path, COLUMNS, text="name;start_s\na;1,234\nb;0,5\n")
+    table = read_table(TableSource.of_text(tmp_path, "name;start_s\na;1,234\nb;0,5\n"), COLUMNS)
     assert table.rows[0].seconds("start_s") == 1.234
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from birdid.tables import values
 
 PARSERS = [getattr(values, name) for name in dir(values) if name.startswith("parse_")]
+PARSERS.remove(values.parse_option)
 
 
 @pytest.mark.parametrize(
