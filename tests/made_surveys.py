@@ -1,19 +1,29 @@
 import csv
 import datetime
 
-import msgspec
 import numpy as np
 import pytest
 import soundfile
 
 from birdid.files import fingerprint
+from birdid.inference.embeddings import quantise
 from birdid.models import catalog
 from birdid.sites.context import RecordingContext
 from birdid.store.reader import open_results
-from birdid.store.scores import PLACED, RANK, SCORE, Entry, Settings, Store
+from birdid.store.scores import MODEL, RANK, SCORE, Entry, Settings, Store, portable_path
 from tests.tones import CARDINAL, HERTZ, tone_model
 
 RATE = 16_000
+
+
+def add_file(store, entry, scores, embeddings=None, window_s=3.0):
+    """`embeddings` has a row of floats for each window. Call it in a transaction."""
+    if embeddings is not None:
+        start_ms = np.arange(len(embeddings)) * round(window_s * 1000)
+        end_ms = np.minimum(start_ms + round(window_s * 1000), round(entry.duration_s * 1000))
+        store.save_embeddings(entry, [(start_ms, end_ms, quantise(np.asarray(embeddings, np.float32)))])
+    store.save(entry)
+    store.save_scores(entry.id, scores, np.empty(0, RANK))
 
 
 class Survey:
@@ -22,33 +32,56 @@ class Survey:
     def __init__(self, root, cli, species=tuple(HERTZ)):
         self.root, self.folder, self.out, self._cli = root, root / "results", root / "out", cli
         self.folder.mkdir(parents=True)
-        self.card = catalog.load(tone_model(root / "tones.onnx", species=species)).card
-        self.store = Store(self.folder)
-        self.store.describe(self.card, Settings(model_checksum="0" * 64))
+        self.model = catalog.load(tone_model(root / "tones.onnx", species=species))
+        self.card, self.store = self.model.card, Store(self.folder)
+        self.describe()
 
-    def add(self, name, heard=(), seconds=12.0, start=None, samples=None, status="ok", reason="", **place):
-        """`heard` holds the start, species and confidence of each score."""
+    def describe(self, **settings):
+        """Sets fields of the run's `Settings`, such as `species_list` or `sites`."""
+        model = {"model_checksum": self.model.identity, "model_path": portable_path(str(self.model.path))}
+        with self.store.transaction():
+            self.store.describe(self.card, Settings(**model, **settings))
+
+    def add(
+        self,
+        name,
+        heard=(),
+        seconds=12.0,
+        start=None,
+        samples=None,
+        status="ok",
+        reason="",
+        embeddings=None,
+        **place,
+    ):
+        """`heard` holds the start, species and confidence of each score. The recording's id is its name.
+
+        `embeddings` has a row for each 3 s. A `reason` that begins with "silent" makes the file silent.
+        """
         path = self.root / "audio" / name
         if samples is not None:
             path.parent.mkdir(parents=True, exist_ok=True)
             soundfile.write(path, samples, RATE)
             seconds = len(samples) / RATE
+        elif embeddings is not None:
+            seconds = 3.0 * len(embeddings)
         start = start and datetime.datetime.fromisoformat(start)
-        placement = RecordingContext(start=start, date=start and start.date(), **place)
-        entry = Entry(None, str(path), fingerprint=fingerprint(path), key=name, status=status, reason=reason)
+        entry = Entry(0, str(path), fingerprint=fingerprint(path), recording_id=name, status=status)
+        entry.context = RecordingContext(start=start, date=start and start.date(), **place)
         entry.size = path.stat().st_size if path.exists() else 0
+        if reason:
+            entry.faults = (("silent" if reason.startswith("silent") else "damaged", reason),)
         if status != "failed":
             entry.duration_s, entry.sample_rate, entry.channels = seconds, RATE, 1
-        entry.placement = msgspec.json.encode(placement)
         scores = [
-            (round(at * 1000), round(min(at + 3, seconds) * 1000), self.card.species.index(one), confidence)
-            for at, one, confidence in heard
+            (
+                *(round(at * 1000), round(min(at + 3, seconds) * 1000), self.card.species.index(one), MODEL),
+                *(confidence, confidence, 0 if one == CARDINAL else 1),
+            )
+            for at, one, confidence in sorted(heard, key=lambda score: score[0])
         ]
-        placed = [(confidence, one != CARDINAL) for _, one, confidence in heard]
         with self.store.transaction():
-            self.store.save(entry)
-            self.store.save_scores(entry, np.array(scores, SCORE), np.empty(0, RANK))
-            self.store.save_placed(entry, np.array(placed, PLACED))
+            add_file(self.store, entry, np.array(scores, SCORE), embeddings)
         return path
 
     def judge(self, *answers):

@@ -1,8 +1,11 @@
 import csv
 import io
+import os
 import subprocess
 import sys
+import zlib
 
+import numpy as np
 import pytest
 import soundfile
 
@@ -33,8 +36,13 @@ class Season:
         return path
 
     def add(self, name, samples=None, header=b"", rate=RATE, **options):
-        """By default, 3 s of a blackbird. `header` holds a recorder's chunks."""
-        samples = tone(BLACKBIRD) if samples is None else samples
+        """By default, 3 s of a blackbird. `header` holds a recorder's chunks.
+
+        Its first sample is particular to its name, or it would be a copy of any other with that tone.
+        """
+        samples = np.array(tone(BLACKBIRD) if samples is None else samples)
+        if samples.any() and samples.dtype.kind == "f":
+            samples[0] = zlib.crc32(os.fsencode(name)) % 4001 / 32768
         if header:
             return self.put(name, wav((samples * 32767).astype("<i2"), before=header, rate=rate))
         path = self.put(name, b"")

@@ -38,6 +38,9 @@ def predict(
     min_confidence: Annotated[
         float | None, in_panel(_DETECTIONS, "0-1", "The threshold. By default, the model's.")
     ] = None,
+    range_threshold: Annotated[
+        float | None, in_panel(_DETECTIONS, "0-1", "How likely here a species must be. By default, 0.03.")
+    ] = None,
     thresholds: Annotated[
         Path | None, in_panel(_DETECTIONS, "CSV", "Thresholds by species, from birdid calibrate.")
     ] = None,
@@ -49,9 +52,16 @@ def predict(
     overlap: Annotated[
         float, in_panel(_ANALYSIS, "SECONDS", "How far windows overlap. By default, 0.")
     ] = 0.0,
-    channel: Annotated[
-        str, in_panel(_ANALYSIS, "auto|mix|N", "By default, channels that differ are each heard.")
-    ] = "auto",
+    channel: Annotated[str, in_panel(_ANALYSIS, "auto|each|mix|N", "Which channels to score.")] = "auto",
+    thorough: Annotated[
+        bool, typer.Option("--thorough", help="Find more birds, more slowly.", rich_help_panel=_ANALYSIS)
+    ] = False,
+    no_embeddings: Annotated[
+        bool,
+        typer.Option(
+            "--no-embeddings", help="Save the space that search and learn need.", rich_help_panel=_ANALYSIS
+        ),
+    ] = False,
     workers: Annotated[
         int | None, in_panel(_ANALYSIS, "N", "How many cores to use. By default, all.")
     ] = None,
@@ -74,7 +84,10 @@ def predict(
     options |= {"elevation": elevation, "date": date, "time": time, "timezone": timezone}
     reading: dict[str, Any] = {"min_confidence": min_confidence, "thresholds": thresholds, "species": species}
     reading |= {"locale": locale, "top": top}
+    if range_threshold is not None:
+        reading["range_threshold"] = range_threshold
     analysis = {"overlap": overlap, "workers": workers, "device": device, "scheduler": scheduler}
+    analysis |= {"thorough": thorough, "embeddings": not no_embeddings}
     analysis |= {"channel": int(channel) if channel.isdecimal() else channel}
     failed = (_rehearse if dry_run else _run)(recordings, {**options, **reading, **analysis})
     raise typer.Exit(1 if failed else 0)
@@ -88,7 +101,7 @@ def _run(recordings: list[str], options: dict[str, Any]) -> bool:
     show = predict_output.TerminalTable() if sys.stdout.isatty() else predict_output.PipedRows()
     logging.disable(logging.ERROR)  # Dask logs a traceback for each failure that we explain in a line.
     try:
-        with progress_bar("Listening") as progress:
+        with progress_bar("Analysing") as progress:
             on_files = None if options["output"] else show
             prediction = predict(recordings, progress=progress, on_files=on_files, notify=say, **options)
     except KeyboardInterrupt:
@@ -99,7 +112,7 @@ def _run(recordings: list[str], options: dict[str, Any]) -> bool:
         logging.disable(logging.NOTSET)
     with prediction:
         predict_summary.summarise(prediction, perf_counter() - began)
-    return prediction.account.failed > 0
+    return prediction.counts.failed > 0
 
 
 def _rehearse(recordings: list[str], options: dict[str, Any]) -> bool:
@@ -111,4 +124,4 @@ def _rehearse(recordings: list[str], options: dict[str, Any]) -> bool:
     with forecast.results as results:
         (predict_output.print_sites if sys.stdout.isatty() else predict_output.pipe_files)(results)
         predict_summary.summarise_forecast(forecast)
-    return forecast.account.failed > 0
+    return forecast.counts.failed > 0

@@ -3,13 +3,12 @@
 import sys
 from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import NamedTuple
 
 from birdid.cli.console import console, print_table
 from birdid.cli.predict_summary import length, shortened
 from birdid.store.reader import Results
-from birdid.store.records import Detection, SurveyFile
+from birdid.store.records import Filter, SurveyFile
 from birdid.survey import outputs
 from birdid.survey.predict import Prediction
 from birdid.survey.ranking import RANKING_COLUMNS, ranking_rows
@@ -33,16 +32,27 @@ class PipedRows:
         if top:
             self._sheet.write(ranking_rows(prediction.ranked(top, files)))
         else:
-            for batch in prediction.batches(outputs.AS_PREDICTED, files):
+            for batch in prediction.batches(Filter(), _counted(files)):
                 self._sheet.write(outputs.detection_rows(prediction, batch))
         sys.stdout.flush()
+
+
+def _counted(files: list[SurveyFile]) -> list[SurveyFile]:
+    return [file for file in files if not file.duplicate_of]
+
+
+class _Window(NamedTuple):
+    start_s: float
+    end_s: float
+    confidence: float
+    unexpected: bool
 
 
 class _Line(NamedTuple):
     species: Species
     confidence: float
     unexpected: bool
-    heard: list[Detection]
+    heard: list[_Window]
 
 
 class TerminalTable:
@@ -79,14 +89,19 @@ class TerminalTable:
                         start += f"{_UNEXPECTED}  "
                     text = start + _stretches(heard, out.width - cell_len(start))
                     out.out(text.rstrip(), style="yellow" if unexpected else None if heard else "dim")
-                if not lines[file.id]:
+                if file.duplicate_of:
+                    original = shortened(prediction.store.entry(file.duplicate_of).path)
+                    out.out(f"  the same recording as {original}", style="dim")
+                elif not lines[file.id]:
                     out.out(f"  {file.reason or 'no bird that this model knows'}", style="dim")
 
 
 def _lines(prediction: Prediction, files: list[SurveyFile]) -> dict[int, list[_Line]]:
-    heard: dict[tuple[int, Species], list[Detection]] = defaultdict(list)
-    for detection in prediction.detections(outputs.AS_PREDICTED, files):
-        heard[detection.file.id, detection.species].append(detection)
+    heard: dict[tuple[int, Species], list[_Window]] = defaultdict(list)
+    for some_files, rows in prediction.batches(Filter(), _counted(files)):
+        for file, start_s, end_s, index, confidence, unexpected, *_ in rows.tolist():
+            window = _Window(start_s, end_s, confidence, unexpected)
+            heard[some_files[file].id, prediction.species[index]].append(window)
     lines: dict[int, list[_Line]] = defaultdict(list)
     if top := prediction.settings.top:
         for file, _, species, _, confidence, unexpected in prediction.ranked(top, files):
@@ -101,11 +116,11 @@ def _lines(prediction: Prediction, files: list[SurveyFile]) -> dict[int, list[_L
 
 
 def _heading(file: SurveyFile) -> str:
-    details = ", ".join(filter(None, (file.site, file.placement.iso_at(0).replace("T", " "))))
+    details = ", ".join(filter(None, (file.site, file.context.iso_at(0).replace("T", " "))))
     return f"{shortened(file.file)}  ({details})" if details else shortened(file.file)
 
 
-def _stretches(heard: list[Detection], room: int) -> str:
+def _stretches(heard: list[_Window], room: int) -> str:
     """Windows that touch are joined. As many are shown as there is room for."""
     spans: list[list[float]] = []
     for detection in heard:
@@ -130,7 +145,7 @@ def _clock(seconds: float) -> str:
 
 def pipe_files(results: Results) -> None:
     SheetWriter(sys.stdout, outputs.FILE_COLUMNS).write(
-        outputs.file_rows(chain.from_iterable(results.pages()))
+        outputs.file_row(results, file) for file in results.stream_files()
     )
 
 
@@ -148,10 +163,10 @@ class _Site:
 
 def print_sites(results: Results) -> None:
     sites: dict[str, _Site] = defaultdict(_Site)
-    for file in chain.from_iterable(results.pages()):
+    for file in results.stream_files():
         site = sites[file.site or "(none)"]
         site.durations.append(file.duration_s)
-        site.starts += filter(None, [file.placement.iso_at(0)])
+        site.starts += filter(None, [file.context.iso_at(0)])
         if file.latitude is not None:
             site.places.add(f"{file.latitude:g}, {file.longitude:g}")
     rows = ((name, *site.cells()) for name, site in sites.items())

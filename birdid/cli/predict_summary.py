@@ -10,8 +10,9 @@ from birdid.files import absolute
 from birdid.models import catalog
 from birdid.models.card import Card
 from birdid.store.counts import Count, Tally, best_score
+from birdid.store.records import Filter
 from birdid.survey import outputs
-from birdid.survey.plan import Account
+from birdid.survey.plan import RunCounts
 from birdid.survey.predict import Prediction
 from birdid.wording import counted, listed
 
@@ -25,15 +26,13 @@ _NAMED_UNEXPECTED = 20
 
 
 def summarise(prediction: Prediction, seconds: float) -> None:
-    tally, account, folder = Tally(prediction, outputs.AS_PREDICTED), prediction.account, prediction.folder
+    tally, account, folder = Tally(prediction, Filter()), prediction.counts, prediction.folder
     expected, unexpected = tally.expected, tally.unexpected
     say(_model(prediction.card))
     devices = " and ".join(_DEVICES[device] for device in sorted(prediction.devices))
     work = f" Analysed {_work(account)} in {length(seconds)} on {devices}."
     say(_files(tally) + (work if account.analysed and devices else ""))
     _account(tally, account, prediction.problems)
-    if set_aside := prediction.verdicts_set_aside():
-        warn([f"Set aside {counted(len(set_aside), 'verdict')} on audio that has since been replaced."])
     if expected:
         total = counted(sum(count.detections for count in expected), "detection")
         named = _named(expected, _NAMED_SPECIES)
@@ -53,10 +52,10 @@ def summarise(prediction: Prediction, seconds: float) -> None:
 
 
 def summarise_forecast(forecast: "Forecast") -> None:
-    tally, work = Tally(forecast.results, outputs.AS_PREDICTED), _work(forecast.account)
+    tally, work = Tally(forecast.results, Filter()), _work(forecast.counts)
     say(_model(forecast.results.card))
     say(_files(tally))
-    _account(tally, forecast.account, forecast.problems)
+    _account(tally, forecast.counts, forecast.problems)
     time = f"about {length(forecast.seconds)}" if forecast.seconds >= 1 else "under a second"
     say(f"Dry run: nothing was written. Analysing {work} would take {time} on this machine.", "bold")
 
@@ -86,12 +85,14 @@ def _model(card: Card) -> str:
     return f"Model: {card.name}, which knows {_species_count(card):,} species."
 
 
-def _work(account: Account) -> str:
+def _work(account: RunCounts) -> str:
     return f"{counted(account.analysed, 'file')} ({length(account.analysed_s)})"
 
 
 def _files(tally: Tally) -> str:
-    statuses = _by_kind({status: tally.statuses[status] for status in ("ok", "partial", "failed")})
+    statuses = _by_kind(
+        {status: tally.statuses[status] for status in ("ok", "partial", "failed", "duplicate")}
+    )
     return f"Files: {statuses}; {length(tally.audio_s)} of audio."
 
 
@@ -99,7 +100,7 @@ def _by_kind(counts: dict[str, int]) -> str:
     return ", ".join(f"{number:,} {what}" for what, number in counts.items() if number)
 
 
-def _account(tally: Tally, account: Account, problems: list[str]) -> None:
+def _account(tally: Tally, account: RunCounts, problems: list[str]) -> None:
     history = {"already analysed": account.reused, "found in a new place": account.moved}
     history |= {
         "changed since they were analysed": account.replaced,

@@ -38,9 +38,9 @@ def count_species(
     return expected, unexpected
 
 
-def best_score(results: Results, reviewed: bool) -> Count | None:
+def best_score(results: Results, reviewed: bool = False) -> Count | None:
     """For explaining an empty result: the species with the highest of all stored scores."""
-    expected, unexpected = count_species(results, Filter(min_confidence=0, reviewed=reviewed))
+    expected, unexpected = count_species(results, Filter(min_confidence=0))
     return max(expected + unexpected, key=lambda count: count.best, default=None)
 
 
@@ -61,8 +61,10 @@ class Tally:
         return self.statuses["ok"] + self.statuses["partial"]
 
     def _counted_files(self, results: Results) -> Iterator[SurveyFile]:
-        for files in results.pages():
-            for file in files:
+        for file in results.stream_files():
+            if file.duplicate_of:
+                self.statuses["duplicate"] += 1
+            else:
                 self._add(file)
                 yield file
 
@@ -73,7 +75,7 @@ class Tally:
             if len(self.failures) < NAMED_FAILURES:
                 self.failures.append(file)
             return
-        at = file.placement
+        at = file.context
         self.time_sources[at.time_source] += 1
         self.place_sources[at.place_source] += 1
         self.silent += file.is_silent

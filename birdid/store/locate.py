@@ -1,16 +1,21 @@
-"""Recognising a recording, and finding it again after a move."""
+"""Finding a recording again after a move."""
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path, PurePath
 
-from birdid.files import absolute
+from birdid.files import absolute, fingerprint
+from birdid.store.scores import Entry
 
 
 def shared_length(*sequences: Sequence[str]) -> int:
     """How many leading items they have in common."""
     return len(os.path.commonprefix(sequences))  # type: ignore[arg-type]  # noqa: RUF071
+
+
+def shared_tail(*paths: str) -> int:
+    """How many names they have in common at their ends, in any letter case."""
+    return shared_length(*(path.casefold().split(os.sep)[::-1] for path in paths))  # noqa: PTH206
 
 
 class Locator:
@@ -21,21 +26,25 @@ class Locator:
         self._now = PurePath(absolute(folder)).parts if folder else self._home
         self._audio_folder = audio_folder and Path(absolute(audio_folder))
         self._candidates: dict[str, list[str]] = {}
+        self._found: dict[int, str] = {}
         self.has_moved = self._now != self._home or audio_folder is not None
 
-    def locate(self, path: str, size: int) -> str:
-        """The first likely place with a file of that name and size, or else `path`."""
+    def locate(self, entry: Entry) -> str:
+        """The first likely place with a file of that name and content, or else where it was."""
         if not self.has_moved:
-            return path
-        folder, name = os.path.split(path)
-        if folder not in self._candidates:
-            self._candidates[folder] = [str(new) for new in self._new_folders(folder) if new.is_dir()]
-        for candidate in self._candidates[folder]:
-            moved = os.path.join(candidate, name)  # noqa: PTH118
-            with suppress(OSError):
-                if os.stat(moved).st_size == size:  # noqa: PTH116
-                    return moved
-        return path
+            return entry.path
+        if entry.id not in self._found:
+            folder, name = os.path.split(entry.path)
+            if folder not in self._candidates:
+                new_folders = dict.fromkeys(self._new_folders(folder))
+                self._candidates[folder] = [str(new) for new in new_folders if new.is_dir()]
+            places = (os.path.join(candidate, name) for candidate in self._candidates[folder])  # noqa: PTH118
+            # Recorders on one schedule write files of the same name and size, so only the content tells.
+            same = (
+                path for path in places if path == entry.path or fingerprint(path) == entry.fingerprint != ""
+            )
+            self._found[entry.id] = next(same, entry.path)
+        return self._found[entry.id]
 
     def _new_folders(self, folder: str) -> Iterator[Path]:
         parts = PurePath(folder).parts

@@ -1,91 +1,81 @@
-"""From stored scores to detections: thresholds, place, species, dates and verdicts, on whole arrays."""
+"""From stored scores to the rows that a filter asks for, on whole arrays."""
 
 import datetime
-from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from birdid.store.records import ANSWERS, ROW, Batch, Filter, SurveyFile
-from birdid.store.scores import Store
+from birdid.models.logits import DECIMALS, is_detection
+from birdid.models.prior import is_expected
+from birdid.store.records import ROW, Filter, SurveyFile
+from birdid.store.scores import Settings
 
-DECIMALS = 4
-
-_BATCH_SCORES = 50_000
-_BATCH_FILES = 1000
-_RIGHT = ANSWERS.index("right")
-_REJECTED = [ANSWERS.index("wrong"), ANSWERS.index("other")]
-
-Marks = Mapping[str, list[tuple[float, int, int]]]
-"""For a file's key, the start, species and answer of each verdict."""
+_DAY_S = 86_400
 
 
-class Rule(NamedTuple):
-    only: Filter
-    cutoffs: np.ndarray
-    counted: np.ndarray
-    site_lists: Mapping[str, tuple[int, ...]]
+class Query:
+    """Thresholds, species lists, range and period, for the scores of some files."""
+
+    def __init__(
+        self, files: Sequence[SurveyFile], settings: Settings, classes: int, only: Filter, cutoffs: np.ndarray
+    ) -> None:
+        """`classes` counts the model's own species. `cutoffs` is infinite for those that are not wanted."""
+        self._files, self._settings, self._only, self._cutoffs = files, settings, only, cutoffs
+        chosen = [place for place, file in enumerate(files) if selects(file, only)]
+        self.ids = np.array([files[place].id for place in chosen], int)
+        self._places = np.full(self.ids.max(initial=0) + 2, -1)
+        self._places[self.ids] = chosen
+
+        numbers = {"": 0}
+        self._list_of_file = np.zeros(len(files), int)
+        if settings.site_lists:
+            self._list_of_file[:] = [
+                numbers.setdefault(one.context.species_list, len(numbers)) for one in files
+            ]
+        self._listed = np.ones((len(numbers), len(cutoffs)), bool)  # A learned species is on every list.
+        self._listed[:, :classes] = False
+        for path, number in numbers.items():
+            self._listed[number, list(settings.site_lists[path] if path else settings.species_list or ())] = (
+                True
+            )
+
+    def rows(self, scores: np.ndarray) -> np.ndarray:
+        """ROW records from FILED_SCORE records, which may include those of other files."""
+        scores = scores.compress(
+            scores["confidence"] >= self._cutoffs.take(scores["species"]) - 10**-DECIMALS
+        )
+        rows = as_rows(scores)
+        rows["file"] = self._places.take(scores["file"], mode="clip")
+        site_list = self._list_of_file.take(rows["file"])
+        listed = self._listed[site_list, rows["species"]]
+        threshold = self._settings.range_threshold
+        rows["unexpected"] = ~is_expected(rows["confidence"], scores["range_score"], threshold, listed)
+
+        keep = (rows["file"] >= 0) & is_detection(rows["confidence"], self._cutoffs.take(rows["species"]))
+        keep &= listed | (site_list == 0)
+        if self._only.unexpected is not None:
+            keep &= rows["unexpected"] == self._only.unexpected
+        rows = rows.compress(keep)
+        return rows.compress(in_period(self._files, rows, self._only)) if _has_period(self._only) else rows
 
 
-def select(store: Store, files: Iterable[SurveyFile], rule: Rule, marks: Marks) -> Iterator[Batch]:
-    held: list[SurveyFile] = []
-    stored, count = [], 0
-    for file in files:
-        if not selects(file, rule.only):
-            continue
-        scores, placed = store.scores(file.id)
-        if len(scores):
-            held.append(file)
-            stored.append((scores, placed))
-            count += len(scores)
-        if count >= _BATCH_SCORES or len(held) >= _BATCH_FILES:
-            yield _batch(held, stored, rule, marks)
-            held, stored, count = [], [], 0
-    if held:
-        yield _batch(held, stored, rule, marks)
+def as_rows(scores: np.ndarray) -> np.ndarray:
+    rows = np.zeros(len(scores), ROW)
+    rows["start_s"], rows["end_s"] = scores["start_ms"] / 1000, scores["end_ms"] / 1000
+    rows["species"], rows["confidence"] = (
+        scores["species"],
+        scores["confidence"].astype(float).round(DECIMALS),
+    )
+    return rows
 
 
-def _batch(
-    files: list[SurveyFile], stored: list[tuple[np.ndarray, np.ndarray | None]], rule: Rule, marks: Marks
-) -> Batch:
-    only = rule.only
-    # Joining the bytes is ten times as fast as concatenating many small record arrays.
-    scores = np.frombuffer(b"".join(one.data for one, _ in stored), stored[0][0].dtype)
-    # Rounded first, so that a confidence that is printed as the threshold passes it.
-    confidence = np.concatenate([(one if placed is None else placed)["confidence"] for one, placed in stored])
-    confidence = confidence.astype(float).round(DECIMALS)
-    expected, counted = np.ones(len(scores), bool), rule.counted[scores["species"]]
-    verdicts = np.zeros(len(scores), np.int8)
-    start = 0
-    for file, (one, placed) in zip(files, stored, strict=True):
-        if placed is not None:
-            expected[start : start + len(one)] = placed["expected"]
-        if site_list := file.placement.species_list:
-            counted[start : start + len(one)] &= np.isin(one["species"], rule.site_lists[site_list])
-        for start_s, species, answer in marks.get(file.key, ()):
-            is_it = (one["start_ms"] == round(start_s * 1000)) & (one["species"] == species)
-            verdicts[start + np.flatnonzero(is_it)] = answer
-        start += len(one)
+def in_order(rows: np.ndarray) -> np.ndarray:
+    """By file, time and falling confidence."""
+    return rows.take(np.lexsort((rows["species"], -rows["confidence"], rows["start_s"], rows["file"])))
 
-    keep = confidence >= rule.cutoffs[scores["species"]]
-    if only.reviewed and marks:
-        confirmed = verdicts == _RIGHT
-        keep |= confirmed & (confidence >= (only.min_confidence or 0))
-        keep &= ~np.isin(verdicts, _REJECTED)
-        expected |= confirmed
-    keep &= counted
-    if only.unexpected is not None:
-        keep &= expected != only.unexpected
 
-    rows, kept = np.empty(np.count_nonzero(keep), ROW), scores[keep]
-    rows["file"] = np.repeat(np.arange(len(files)), [len(one) for one, _ in stored])[keep]
-    rows["start_s"], rows["end_s"] = kept["start_ms"] / 1000, kept["end_ms"] / 1000
-    rows["species"], rows["confidence"] = kept["species"], confidence[keep]
-    rows["unexpected"], rows["verdict"] = ~expected[keep], verdicts[keep]
-    rows = rows[np.lexsort((-rows["confidence"], kept["start_ms"], rows["file"]))]
-    if only.first_date or only.last_date:
-        rows = rows[_on_dates(files, rows, only)]
-    return Batch(files, rows)
+def _has_period(only: Filter) -> bool:
+    return bool(only.first_date or only.last_date or only.times)
 
 
 def _dates(only: Filter) -> tuple[datetime.date, datetime.date]:
@@ -94,20 +84,54 @@ def _dates(only: Filter) -> tuple[datetime.date, datetime.date]:
 
 def selects(file: SurveyFile, only: Filter) -> bool:
     """Whether the file is of one of the filter's sites, and some of it on its dates."""
-    if only.sites is not None and file.site not in only.sites:
+    if only.sites is not None and file.site_or_folder not in only.sites:
         return False
     if not (only.first_date or only.last_date):
         return True
-    (first, last), begins, ends = _dates(only), file.placement.date, file.placement.date_at(file.duration_s)
+    (first, last), begins, ends = _dates(only), file.context.date, file.context.date_at(file.duration_s)
     return begins is not None and ends is not None and begins <= last and ends >= first
 
 
-def _on_dates(files: list[SurveyFile], rows: np.ndarray, only: Filter) -> np.ndarray:
-    """Only the files that run past midnight need a look at each row."""
-    first, last = _dates(only)
-    overnight = np.array([file.placement.date != file.placement.date_at(file.duration_s) for file in files])
-    keep = ~overnight[rows["file"]]
-    doubtful = np.flatnonzero(~keep)
-    pairs = rows[["file", "start_s"]][doubtful].tolist()
-    keep[doubtful] = [first <= (files[file].placement.date_at(s) or first) <= last for file, s in pairs]
+def in_period(files: Sequence[SurveyFile], rows: np.ndarray, only: Filter) -> np.ndarray:
+    """Which rows start on the filter's dates and at its times of day. They need only `file` and `start_s`."""
+    keep = np.ones(len(rows["file"]), bool)
+    if not _has_period(only) or not len(keep):
+        return keep
+    day, second = _local_times(files, rows["file"], rows["start_s"])
+    if only.first_date or only.last_date:
+        first, last = _dates(only)
+        keep &= (day >= first.toordinal()) & (day <= last.toordinal())
+    if only.times:
+        start, end = map(_second_of_day, only.times)
+        keep &= (second >= start) & (second < end) if start < end else (second >= start) | (second < end)
     return keep
+
+
+def _local_times(
+    files: Sequence[SurveyFile], file: np.ndarray, start_s: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """The ordinal of each moment's date, and its second of that day. NaN where unknown."""
+    distinct, of_row = np.unique(file, return_inverse=True)
+    starts = np.array([_local_start(files[place]) for place in distinct.tolist()])
+    day, second, clocks_change = starts[of_row].T
+    second += start_s
+    for row in np.flatnonzero(clocks_change).tolist():
+        second[row] += _clock_change_s(files[file[row]], start_s[row])
+    return day + np.nan_to_num(second // _DAY_S), second % _DAY_S
+
+
+def _local_start(file: SurveyFile) -> tuple[float, float, float]:
+    date, time = file.context.date, file.context.start or file.context.time
+    day = date.toordinal() if date else np.nan
+    return day, np.nan if time is None else _second_of_day(time), _clock_change_s(file, file.duration_s)
+
+
+def _clock_change_s(file: SurveyFile, offset_s: float) -> float:
+    start, later = file.context.start, file.context.time_at(offset_s)
+    if start is None or later is None:
+        return 0.0
+    return round((later.replace(tzinfo=None) - start.replace(tzinfo=None)).total_seconds() - offset_s)
+
+
+def _second_of_day(time: datetime.time | datetime.datetime) -> float:
+    return time.hour * 3600 + time.minute * 60 + time.second + time.microsecond / 1e6

@@ -1,7 +1,6 @@
 """The records that a survey's results are read as."""
 
 import datetime
-import os
 import posixpath
 from collections.abc import Collection
 from pathlib import Path
@@ -10,13 +9,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from birdid.audio.levels import SILENT
 from birdid.sites.context import RecordingContext
-from birdid.store.labels import Answer
-from birdid.store.scores import Entry, Status
+from birdid.store.scores import Status
 from birdid.taxonomy.species import Species
-
-ANSWERS: tuple[Answer | None, ...] = (None, "right", "wrong", "unsure", "other")
 
 ROW = np.dtype(
     [
@@ -25,113 +20,101 @@ ROW = np.dtype(
         ("end_s", "f8"),
         ("species", "i4"),  # An index of `Results.species`.
         ("confidence", "f8"),
-        ("unexpected", "?"),
-        ("verdict", "i1"),  # An index of ANSWERS.
+        ("unexpected", "?"),  # Out of range or season.
     ]
 )
 
 
 class SurveyFile(msgspec.Struct, frozen=True, gc=False):
     id: int
+    """Its row in this store."""
+    recording_id: str
+    """It outlives a move, a conversion, growth and a store made anew. A failed file may have none."""
     file: str
     """The absolute path, after any move. `Results.audio_path` also checks that the audio is the same."""
     name: str
     """The path under the folder that all the survey's files share, with forward slashes."""
     status: Status
-    reason: str
+    faults: tuple[tuple[str, str], ...]
+    """The kind of each thing that is wrong with its audio, and the words for it."""
     duration_s: float
     """What was really read, exactly."""
     sample_rate: int
     channels: int
-    placement: RecordingContext
-    key: str
+    context: RecordingContext
     fingerprint: str
+    embedding_rows: range
+    former_ids: tuple[str, ...]
+    duplicate_of: int
+    """The `id` of the file that counts in its place, or 0."""
 
     @property
     def path(self) -> Path:
         return Path(self.file)
 
     @property
+    def placement(self) -> RecordingContext:
+        return self.context
+
+    @property
     def site(self) -> str:
-        return self.placement.site
+        return self.context.site
 
     @property
     def site_or_folder(self) -> str:
         """For tables and charts by site: where a file has none, its folder stands in."""
-        return self.site or posixpath.dirname(self.name) or self.path.parent.name
+        return self.context.site or posixpath.dirname(self.name) or self.path.parent.name
+
+    @property
+    def has_embeddings(self) -> bool:
+        return bool(self.embedding_rows)
 
     @property
     def is_silent(self) -> bool:
-        return SILENT in self.reason
+        return any(kind == "silent" for kind, _ in self.faults)
+
+    @property
+    def reason(self) -> str:
+        return "; ".join(words for _, words in self.faults)
 
     @property
     def remarks(self) -> str:
         """All that is wrong with its audio, time or place."""
-        return "; ".join(filter(None, (self.reason, *self.placement.notes)))
+        return "; ".join(filter(None, (self.reason, *self.context.notes)))
 
     @property
     def start_time(self) -> datetime.datetime | None:
-        """Local. Use `placement.time_at(seconds)` for later moments: it knows when clocks change."""
-        return self.placement.start
+        """Local. Use `context.time_at(seconds)` for later moments: it knows when clocks change."""
+        return self.context.start
 
     @property
     def latitude(self) -> float | None:
-        return self.placement.latitude
+        return self.context.latitude
 
     @property
     def longitude(self) -> float | None:
-        return self.placement.longitude
-
-
-def survey_file(entry: Entry, path: str, shared: int) -> SurveyFile:
-    """`path` is where it lies now, and `shared` the length of the folder that all the files share."""
-    audio = entry.status, entry.reason, entry.duration_s, entry.sample_rate, entry.channels
-    name = path[shared:].replace(os.sep, "/")
-    return SurveyFile(entry.id or 0, path, name, *audio, entry.placed(), entry.key, entry.fingerprint)
-
-
-class Detection(NamedTuple):
-    file: SurveyFile
-    start_s: float
-    end_s: float
-    species: Species
-    confidence: float
-    unexpected: bool
-    """Out of range or season."""
-    verdict: Answer | None
-
-    @property
-    def start_time(self) -> datetime.datetime | None:
-        return self.file.placement.time_at(self.start_s)
-
-    @property
-    def date(self) -> datetime.date | None:
-        """The local date, which may be known without the time."""
-        return self.file.placement.date_at(self.start_s)
+        return self.context.longitude
 
 
 class Batch(NamedTuple):
-    """All the detections of some files, as an array of ROW records."""
+    """All that was asked for of some files, as an array of ROW records."""
 
     files: list[SurveyFile]
     rows: np.ndarray
 
 
 class Filter(NamedTuple):
-    """Which detections to read. The default is all that count, expected or not."""
+    """Which scores to read. The default is all that reach their threshold, expected or not."""
 
     species: Collection[Species] | None = None
     sites: Collection[str] | None = None
+    """As `SurveyFile.site_or_folder` names them."""
     first_date: datetime.date | None = None
     last_date: datetime.date | None = None
-    """Local dates, both included. With either, detections without a date are left out."""
+    """Local dates, both included. With either, scores without a date are left out."""
     min_confidence: float | None = None
     """Takes the place of the run's threshold. A species' own threshold still holds where it is higher."""
     unexpected: bool | None = None
     """True for only the unexpected, False for only the expected."""
-    reviewed: bool = True
-    """Apply `calibrate`'s thresholds and the verdicts: "wrong" and "other" are left out, and "right" is
-    kept under its species' threshold and is no longer unexpected. False gives the rows that `predict` wrote,
-    still marked with their verdicts."""
-    own_thresholds: bool = True
-    """False holds every species to the one threshold, as the review of a species' own threshold needs."""
+    times: tuple[datetime.time, datetime.time] | None = None
+    """From one local time of day until before another, which may be on the next day."""

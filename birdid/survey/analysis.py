@@ -1,13 +1,11 @@
 """Analysing one file, from its path to what the store keeps of it."""
 
-import zlib
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from birdid.audio.find import as_unicode
@@ -21,13 +19,10 @@ from birdid.inference.runner import Runner, ScoredSegment, Segment
 from birdid.models.card import Calibration
 from birdid.models.logits import NOTHING, confidence
 from birdid.progress import Progress, no_progress
-from birdid.store.scores import RANK, RANKING_LENGTH, SCORE, Entry
+from birdid.store.scores import RANK, RANKING_LENGTH, SCORE, Entry, new_scores
 
 MOST_SCORES = 20_000_000
 LONGEST_DAYS = 49  # The store counts milliseconds in 32 bits.
-
-_CHECKSUM_STEP = 499
-_STAMPS = msgspec.json.Decoder(FileMetadata)
 
 
 @dataclass(slots=True)
@@ -41,44 +36,33 @@ class Analysis(NamedTuple):
     job: Job
     scores: np.ndarray
     ranking: np.ndarray
+    spectra: bytes = b""
     embeddings: EmbeddingSpool | None = None
 
 
-def stamps_bytes(path: str) -> bytes:
-    stamps = (s._replace(recorder_id=as_unicode(s.recorder_id)) for s in read_metadata(path))
-    return msgspec.json.encode(FileMetadata(*stamps))
+def storable_metadata(path: str) -> FileMetadata:
+    return FileMetadata(
+        *(one._replace(recorder_id=as_unicode(one.recorder_id)) for one in read_metadata(path))
+    )
 
 
-def stamps_of(entry: Entry) -> FileMetadata:
-    return _STAMPS.decode(entry.stamps)
-
-
-def account_for(entry: Entry, audio: AudioStream, duration_s: float) -> None:
-    entry.status, entry.reason = "partial" if audio.partial else "ok", "; ".join(audio.notes)
+def note_audio(entry: Entry, audio: AudioStream, duration_s: float) -> None:
+    entry.status = "partial" if audio.partial else "ok"
+    entry.faults = tuple((kind, as_unicode(words)) for kind, words in audio.faults.items())
     entry.duration_s, entry.sample_rate, entry.channels = duration_s, audio.sample_rate, audio.channels
 
 
 def failure(job: Job, reason: str) -> Analysis:
     entry = job.entry
-    entry.status, entry.reason, entry.stamps = "failed", reason, entry.stamps or stamps_bytes(entry.path)
+    entry.status, entry.faults = "failed", (("unreadable", as_unicode(reason)),)
     return Analysis(job, np.empty(0, SCORE), np.empty(0, RANK))
-
-
-class AudioChecksum:
-    def __init__(self, sample_rate: int) -> None:
-        self.value = self._frames = 0
-
-    def add(self, block: np.ndarray) -> None:
-        sampled = block[-self._frames % _CHECKSUM_STEP :: _CHECKSUM_STEP]
-        self.value = zlib.crc32(sampled.tobytes(), self.value)
-        self._frames += len(block)
 
 
 def analyse(scored: ScoredSegment, calibration: Calibration, floor: float) -> Analysis:
     """Runs in the worker. The segment is `about` its job. A file that cannot be read is "failed"."""
     job = scored.segment.about
     entry, kept, embeddings = job.entry, bytearray(), EmbeddingSpool()
-    entry.stamps, entry.fingerprint = stamps_bytes(entry.path), fingerprint(entry.path)
+    entry.metadata, entry.fingerprint = storable_metadata(entry.path), fingerprint(entry.path)
     try:
         for windows in scored:
             if windows.end_s[-1] > LONGEST_DAYS * 86400:
@@ -92,9 +76,10 @@ def analyse(scored: ScoredSegment, calibration: Calibration, floor: float) -> An
                 embeddings.add(start_ms, end_ms, quantise(windows.embeddings))
     except AudioError as error:
         return failure(job, error.reason)
-    entry.audio_checksum = scored.signature.value
-    account_for(entry, scored.audio, scored.audio.duration_s)
-    return Analysis(job, np.frombuffer(kept, SCORE), _ranking(scored.recording_logits()), embeddings)
+    entry.audio_checksum = scored.signature.checksum
+    note_audio(entry, scored.audio, scored.audio.duration_s)
+    ranking = _ranking(scored.recording_logits())
+    return Analysis(job, np.frombuffer(kept, SCORE), ranking, scored.signature.spectra(), embeddings)
 
 
 def analyse_all(
@@ -111,10 +96,7 @@ def analyse_all(
 def _scores(start_ms: np.ndarray, end_ms: np.ndarray, confidences: np.ndarray, floor: float) -> np.ndarray:
     found = np.flatnonzero(confidences >= floor)
     window, species = np.divmod(found, confidences.shape[1])
-    scores = np.empty(len(found), SCORE)
-    scores["start_ms"], scores["end_ms"] = start_ms[window], end_ms[window]
-    scores["species"], scores["confidence"] = species, confidences.ravel()[found]
-    return scores
+    return new_scores(start_ms[window], end_ms[window], species, confidences.ravel()[found])
 
 
 def _ranking(logits: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The tables that `predict` writes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from birdid.store.reader import Results
@@ -20,31 +20,31 @@ DETECTION_COLUMNS = (
 FILE_COLUMNS = (
     *("file", "status", "reason", "duration_s", "site", "start_time", "latitude", "longitude"),
     *("elevation", "time_source", "place_source", "recorder", "sample_rate", "channels"),
+    *("duplicate_of", "recording_id"),
 )
-
-AS_PREDICTED = Filter(reviewed=False)
 
 
 def detection_rows(results: Results, batch: Batch, unexpected: bool = False) -> Iterator[tuple]:
     rows = batch.rows[batch.rows["unexpected"] == unexpected]
     window, start_time = None, ""
-    for index, start_s, end_s, class_index, confidence, _, _ in rows.tolist():
+    for index, start_s, end_s, class_index, confidence, *_ in rows.tolist():
         file, species = batch.files[index], results.species[class_index]
         if window != (index, start_s):
-            window, start_time = (index, start_s), file.placement.iso_at(start_s)
+            window, start_time = (index, start_s), file.context.iso_at(start_s)
         names = species.scientific_name, species.common_name
-        yield file.file, start_s, end_s, *names, confidence, file.placement.site, start_time
+        yield file.file, start_s, end_s, *names, confidence, file.context.site, start_time
 
 
-def file_rows(files: Iterable[SurveyFile]) -> Iterator[tuple]:
-    for file in files:
-        at = file.placement
-        yield (
-            *(file.file, file.status, file.remarks, file.duration_s),
-            *(at.site, at.iso_at(0), at.latitude, at.longitude),
-            *(at.elevation, at.time_source, at.place_source, at.recorder),
-            *(file.sample_rate or None, file.channels or None),
-        )
+def file_row(results: Results, file: SurveyFile) -> tuple:
+    at, status, original = file.context, str(file.status), ""
+    if file.duplicate_of:
+        status, original = "duplicate", results.store.entry(file.duplicate_of).path
+    return (
+        *(file.file, status, file.remarks, file.duration_s),
+        *(at.site, at.iso_at(0), at.latitude, at.longitude),
+        *(at.elevation, at.time_source, at.place_source, at.recorder),
+        *(file.sample_rate or None, file.channels or None, original, file.recording_id),
+    )
 
 
 def write_tables(results: Results, folder: Path) -> None:
@@ -55,10 +55,11 @@ def write_tables(results: Results, folder: Path) -> None:
     ):
 
         def accounted_for() -> Iterator[SurveyFile]:
-            for files in results.pages():
-                account.write(file_rows(files))
-                yield from files
+            for file in results.stream_files():
+                account.write([file_row(results, file)])
+                if not file.duplicate_of:
+                    yield file
 
-        for batch in results.batches(AS_PREDICTED, accounted_for()):
+        for batch in results.batches(Filter(), accounted_for()):
             detections.write(detection_rows(results, batch))
             unexpected.write(detection_rows(results, batch, unexpected=True))

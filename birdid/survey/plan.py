@@ -1,21 +1,19 @@
 """Which of a run's files the store knows already, where they were or elsewhere, and which need analysis."""
 
-import hashlib
 import os
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
-
 from birdid.audio.metadata.read import read_metadata
-from birdid.audio.stream import DISK_ERROR
 from birdid.errors import UsageError
 from birdid.files import fingerprint
-from birdid.store.locate import Locator, shared_length
+from birdid.sites.resolve import Resolver
+from birdid.store.duplicates import is_soundless
+from birdid.store.locate import Locator, shared_tail
 from birdid.store.scores import Entry, Store
-from birdid.survey.analysis import Job, stamps_bytes, stamps_of
+from birdid.survey.analysis import Job, storable_metadata
 
 # A FAT card holds local times, so all of them shift when the computer's clocks change.
 _ZONE_STEP_NS = 900 * 10**9
@@ -25,7 +23,7 @@ _Marks = set[tuple[int, str | int]]
 
 
 @dataclass
-class Account:
+class RunCounts:
     """How many files a run found in each state."""
 
     analysed: int = 0
@@ -51,20 +49,20 @@ class Plan:
     """The ids of this run's files that need no analysis."""
     moved: dict[int, Entry] = field(default_factory=dict)
     """By id, with their new paths."""
-    forgotten: list[Entry] = field(default_factory=list)
+    forgotten: list[int] = field(default_factory=list)
     """Unreadable files that have since been removed or moved."""
-    account: Account = field(default_factory=Account)
+    counts: RunCounts = field(default_factory=RunCounts)
 
 
-def make_plan(paths: list[str], store: Store) -> Plan:
+def make_plan(paths: list[str], store: Store, resolver: Resolver) -> Plan:
     """It writes nothing."""
     plan, unnamed = Plan(), dict[int, Entry]()
     wanted: dict[str, Entry | None] = dict.fromkeys(paths)
-    for number, entry in _followed(store, plan):
+    for entry in _followed(store, plan):
         if entry.path not in wanted:
-            unnamed[number] = msgspec.structs.replace(entry, stamps=b"", placement=b"")  # Half its memory.
+            unnamed[entry.id] = _without_details(entry)
         elif _is_finished(entry) and _is_unchanged(entry, entry_now(entry.path)):
-            plan.reused.append(number)
+            plan.reused.append(entry.id)
             del wanted[entry.path]
         else:
             _check_same_recorder(entry)
@@ -73,44 +71,39 @@ def make_plan(paths: list[str], store: Store) -> Plan:
     new = {(job.entry.size, mark) for job in jobs for mark in _marks(job.entry)} if unnamed else set()
     elsewhere = _Elsewhere(unnamed.values(), new)
     for job in jobs:
-        if job.earlier or not (number := elsewhere.claim(job.entry)):
+        for candidate in () if job.earlier else elsewhere.like(job.entry):
+            if candidate.id in unnamed and (
+                entry := _as_moved(store.entry(candidate.id), job.entry, resolver)
+            ):
+                plan.moved[entry.id] = entry
+                plan.reused.append(entry.id)
+                del unnamed[entry.id]
+                break
+        else:
             plan.jobs.append(job)
-            continue
-        [[entry]] = store.pages([number])
-        entry.path, entry.modified_ns = job.entry.path, job.entry.modified_ns
-        entry.stamps = stamps_bytes(entry.path)
-        plan.moved[number] = entry
-        plan.reused.append(number)
-        del unnamed[number]
-    plan.forgotten = [entry for entry in unnamed.values() if _is_obsolete(entry, new)]
-    plan.account = Account(
+    plan.forgotten = [entry.id for entry in unnamed.values() if _is_obsolete(entry, new)]
+    plan.counts = RunCounts(
         reused=len(plan.reused), moved=len(plan.moved), earlier=len(unnamed) - len(plan.forgotten)
     )
     return plan
-
-
-def key_of(job: Job) -> str:
-    """The same audio keeps its key, and with it its verdicts; other audio at the same path does not."""
-    entry, earlier = job.entry, job.earlier
-    if entry.status == "failed":
-        return ""
-    audio = (entry.audio_checksum, entry.duration_s)
-    if earlier and earlier.key and (earlier.audio_checksum, earlier.duration_s) == audio:
-        return earlier.key
-    return hashlib.sha256(os.fsencode(f"{entry.path} {audio}")).hexdigest()[:20]
 
 
 def entry_now(path: str) -> Entry:
     try:
         status = os.stat(path)  # noqa: PTH116 (a Path would double the time)
     except OSError:
-        return Entry(None, path)
-    return Entry(None, path, status.st_size, status.st_mtime_ns)
+        return Entry(0, path)
+    return Entry(0, path, status.st_size, status.st_mtime_ns)
+
+
+def _without_details(entry: Entry) -> Entry:
+    """It takes a third of the memory."""
+    return Entry(entry.id, entry.path, entry.size, entry.modified_ns, entry.fingerprint, status=entry.status)
 
 
 def _is_finished(entry: Entry) -> bool:
     """A disk that failed or was unplugged half way through a file may do better this time."""
-    return entry.status != "failed" and DISK_ERROR not in entry.reason
+    return entry.status != "failed" and not entry.has_fault("disk_error")
 
 
 def _is_unchanged(before: Entry, now: Entry) -> bool:
@@ -124,7 +117,7 @@ def _is_unchanged(before: Entry, now: Entry) -> bool:
 
 def _check_same_recorder(before: Entry) -> None:
     """Recorders on one schedule give their files the same names, and each card mounts at the same place."""
-    path, was = before.path, stamps_of(before).header.recorder_id if before.status != "failed" else ""
+    path, was = before.path, before.metadata.header.recorder_id if before.status != "failed" else ""
     if was and (now := read_metadata(path).header.recorder_id) not in ("", was):
         raise UsageError(
             f"{path} is from recorder {now}, but the results hold a file from recorder {was} at that path."
@@ -132,17 +125,29 @@ def _check_same_recorder(before: Entry) -> None:
         )
 
 
-def _followed(store: Store, plan: Plan) -> Iterator[tuple[int, Entry]]:
+def _followed(store: Store, plan: Plan) -> Iterator[Entry]:
     """The store's entries, with the new paths of those that have moved along with the results."""
     locator = Locator(store.home(), store.folder)
-    taken = {path for _, path, _ in store.paths()} if locator.has_moved else set()
+    taken = {entry.path for entry in store.entries()} if locator.has_moved else set()
     for entry in store.entries():
-        number, path = entry.id or 0, locator.locate(entry.path, entry.size)
-        if path != entry.path and path not in taken and fingerprint(path) == entry.fingerprint:
+        path = locator.locate(entry)
+        if path != entry.path and path not in taken:
             taken.add(path)
             entry.path, entry.modified_ns = path, entry_now(path).modified_ns
-            plan.moved[number] = entry
-        yield number, entry
+            plan.moved[entry.id] = entry
+        yield entry
+
+
+def _as_moved(stored: Entry, new: Entry, resolver: Resolver) -> Entry | None:
+    """The stored file at the path of a new one with the same bytes, unless they are two."""
+    metadata = storable_metadata(new.path)
+    if Path(stored.path).exists() and not Path(stored.path).samefile(new.path):
+        # Only a copy of its folder stands for a file that is still there.
+        sites = {stored.context.site, resolver.resolve(new.path, metadata).site} - {""}
+        if shared_tail(stored.path, new.path) < 2 or len(sites) > 1 or is_soundless(stored):
+            return None
+    stored.path, stored.modified_ns, stored.metadata = new.path, new.modified_ns, metadata
+    return stored
 
 
 def _is_obsolete(entry: Entry, new: _Marks) -> bool:
@@ -161,30 +166,19 @@ class _Elsewhere:
     def __init__(self, entries: Iterable[Entry], new: _Marks) -> None:
         self._by_content: dict[tuple[str, str | int], list[Entry]] = defaultdict(list)
         self._worth_reading: _Marks = set()
-        self._claimed: set[int | None] = set()
         for entry in entries:
             for mark in _marks(entry) if entry.status != "failed" else ():
                 if (entry.size, mark) in new:
                     self._by_content[entry.fingerprint, mark].append(entry)
                     self._worth_reading.add((entry.size, mark))
 
-    def claim(self, new: Entry) -> int:
-        """The id of the stored file that it is, or else 0."""
+    def like(self, new: Entry) -> Iterator[Entry]:
+        """Those with the same bytes, the likeliest first."""
         marks = [mark for mark in _marks(new) if (new.size, mark) in self._worth_reading]
-        if not marks:
-            return 0
-        content, backwards = fingerprint(new.path), new.path.split(os.sep)[::-1]  # noqa: PTH206
-
-        def likeness(entry: Entry) -> int:
-            return shared_length(backwards, entry.path.split(os.sep)[::-1])  # noqa: PTH206
-
+        content = fingerprint(new.path) if marks else ""
         for mark in marks:
-            for entry in sorted(self._by_content.get((content, mark), ()), key=likeness, reverse=True):
-                # If the old file is still there, only a copy in a folder of the same name stands for it.
-                if entry.id not in self._claimed and (likeness(entry) > 1 or not os.path.lexists(entry.path)):
-                    self._claimed.add(entry.id)
-                    return entry.id or 0
-        return 0
+            same = self._by_content.get((content, mark), ())
+            yield from sorted(same, key=lambda entry: shared_tail(entry.path, new.path), reverse=True)
 
 
 def _marks(entry: Entry) -> tuple[str, int]:

@@ -1,8 +1,9 @@
-"""A whole run: find the files, analyse the new ones, place them all, and write the tables."""
+"""A whole run: find the files, analyse the new ones, give each its time and place, and write the tables."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
-from itertools import chain
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -10,52 +11,61 @@ import msgspec
 from birdid.errors import BirdidError
 from birdid.inference.runner import Runner, ScoreOptions
 from birdid.progress import Progress, no_progress
+from birdid.store.context_priors import ContextPriors
 from birdid.store.counts import Tally
+from birdid.store.duplicates import mark_duplicates
 from birdid.store.reader import Results
-from birdid.store.records import SurveyFile
+from birdid.store.records import Filter, SurveyFile
+from birdid.store.registry import Registry
+from birdid.store.repair import drop_lost_embeddings
+from birdid.store.rescoring import apply_heads
 from birdid.store.scores import Store
+from birdid.store.signature import SoundSignature
+from birdid.store.species_index import update_index
 from birdid.survey import outputs
-from birdid.survey.analysis import Analysis, AudioChecksum, analyse_all, stamps_of
-from birdid.survey.folder import continued, keeping_edits, reserved
-from birdid.survey.plan import Account, Plan, key_of, make_plan
-from birdid.survey.priors import Priors
+from birdid.survey.analysis import Analysis, analyse_all
+from birdid.survey.backfill import embed_again, gives_embeddings
+from birdid.survey.folder import continued, has_store, keeping_edits, reserved
+from birdid.survey.plan import Plan, RunCounts, make_plan
 from birdid.survey.ranking import RANKING_COLUMNS, Ranked, ranked, ranking_rows
-from birdid.survey.request import Inputs, Options, Request, prepare
+from birdid.survey.request import Inputs, PredictOptions, Request, prepare
 from birdid.tables.writer import write_csv
+from birdid.wording import counted
 
 _MANY_FILES = 50
+_FILES_AT_ONCE = 1000
 
 
 class Prediction(Results):
     """The results, with an account of the run that has just made them."""
 
-    def __init__(self, store: Store, request: Request, account: Account) -> None:
+    def __init__(self, store: Store, request: Request, counts: RunCounts) -> None:
         super().__init__(store)
-        self.account = account
+        self.counts = counts
         self.problems = request.problems
         """What was not understood in the site table, the species list or the thresholds."""
-        self.priors = Priors(request.model)
+        self.priors = ContextPriors(self.card, lambda: request.model)
         self.devices: set[str] = set()
         """Those that the model ran on: "cpu" or "cuda"."""
 
     def __repr__(self) -> str:
-        tally = Tally(self, outputs.AS_PREDICTED)
+        tally = Tally(self, Filter())
         count, files = sum(one.detections for one in tally.expected), tally.statuses
         return f"<{count} detections by {self.card.name} in {files.total()} files, {files['failed']} failed>"
 
     def table(self, unexpected: bool = False) -> list[dict[str, Any]]:
         """The rows of detections.csv, or of unexpected.csv, as `pandas.DataFrame` takes them."""
-        batches = self.batches(outputs.AS_PREDICTED)
-        rows = (row for batch in batches for row in outputs.detection_rows(self, batch, unexpected))
+        rows = (row for batch in self.batches() for row in outputs.detection_rows(self, batch, unexpected))
         return [dict(zip(outputs.DETECTION_COLUMNS, row, strict=True)) for row in rows]
 
     def file_table(self) -> list[dict[str, Any]]:
         """The rows of files.csv."""
-        return [dict(zip(outputs.FILE_COLUMNS, row, strict=True)) for row in outputs.file_rows(self.files)]
+        rows = (outputs.file_row(self, file) for file in self.all_files)
+        return [dict(zip(outputs.FILE_COLUMNS, row, strict=True)) for row in rows]
 
     def ranked(self, top: int = 5, files: Iterable[SurveyFile] | None = None) -> Iterator[Ranked]:
         """The most likely species of each whole recording."""
-        return ranked(self, self.priors, top, chain.from_iterable(self.pages()) if files is None else files)
+        return ranked(self, self.priors, top, self.stream_files() if files is None else files)
 
 
 def predict(
@@ -72,110 +82,157 @@ def predict(
     >>> pandas.DataFrame(found.table())  # doctest: +SKIP
 
     The options are those of `birdid predict`: model, output, sites, lat, lon, elevation, date, time,
-    timezone, min_confidence, thresholds, species (a file, or a list of names), locale, top, overlap,
-    channel, workers, device and scheduler. Without `output`, nothing is written.
+    timezone, min_confidence, range_threshold, thresholds, species (a file, or a list of names), locale, top,
+    overlap, channel, thorough, embeddings, workers, device and scheduler. Without `output`, nothing is
+    written.
 
     `progress(done, total)` is called twice a second, `on_files` with the files that have just been
     analysed, in order, and `notify` with advice that should not wait for the end. An unreadable file raises
     nothing: it is "failed" in the result's `files`.
     """
-    chosen = Options(**options)
-    request = prepare(inputs, chosen)
-    runner = Runner(
+    chosen, repairs, progress = PredictOptions(**options), list[str](), progress or no_progress
+    with ExitStack() as stack:
+        # A folder that exists has a say in the model. A new one is not made before all else is in order.
+        store = (
+            stack.enter_context(reserved(Path(chosen.output or ""), repairs))
+            if has_store(chosen.output)
+            else None
+        )
+        request = prepare(inputs, chosen, store)
+        runner = stack.enter_context(_runner(request, chosen, notify))
+        store = store or stack.enter_context(reserved(request.folder, repairs))
+        request.problems += repairs
+
+        damaged_embeddings = drop_lost_embeddings(store)
+        plan = _begin(store, request)
+        registry = stack.enter_context(closing(Registry(store, set(request.paths))))
+        registry.update(plan.moved.values())
+        if not request.folder and len(plan.jobs) >= _MANY_FILES:
+            notify(
+                f"Analysing {len(plan.jobs):,} files. To keep their scores and resume, add `output=FOLDER`."
+            )
+        prediction = Prediction(store, request, plan.counts)
+        _resolve_again(plan.reused, prediction, request)
+
+        calibration, floor = request.model.card.calibration, prediction.settings.floor
+        for finished in filter(None, analyse_all(plan.jobs, runner, calibration, floor, progress)):
+            _save(finished, prediction, request, registry)
+            if on_files:
+                on_files(prediction, list(prediction.files_of(one.job.entry for one in finished)))
+        prediction.devices = runner.devices
+        prediction.problems += request.resolver.unused_rows() if not plan.counts.earlier else []
+        if damaged_embeddings:
+            _repair_embeddings(prediction, damaged_embeddings, progress)
+        _finish(prediction)
+    return prediction
+
+
+def _runner(request: Request, chosen: PredictOptions, notify: Callable[[str], None]) -> Runner:
+    settings = request.settings
+    embeddings = bool(request.folder) and chosen.embeddings and gives_embeddings(request.model)
+    return Runner(
         [request.model],
-        ScoreOptions(chosen.overlap, chosen.channel),
-        signature=AudioChecksum,
+        ScoreOptions(settings.overlap_s, settings.channel, settings.thorough, embeddings),
+        signature=SoundSignature,
         workers=request.workers,
         scheduler=chosen.scheduler,
         device=chosen.device,
         notify=notify,
     )
-    with runner, reserved(request.folder), ExitStack() as on_failure:
-        store = on_failure.enter_context(closing(Store(request.folder)))
-        plan = _begin(store, request)
-        if not request.folder and len(plan.jobs) >= _MANY_FILES:
-            notify(f"Analysing {len(plan.jobs):,} files. To keep their scores and resume, add -o FOLDER.")
-        prediction = Prediction(store, request, plan.account)
-        _place_again(plan.reused, prediction, request)
-        calibration, floor = request.model.card.calibration, prediction.settings.floor
-        for finished in filter(
-            None, analyse_all(plan.jobs, runner, calibration, floor, progress or no_progress)
-        ):
-            _save(finished, prediction, request)
-            if on_files:
-                on_files(prediction, prediction.files_of(analysis.job.entry for analysis in finished))
-        with store.transaction():
-            store.set_unfinished(False)
-        prediction.devices = runner.devices
-        prediction.problems += request.resolver.unused_rows() if not plan.account.earlier else []
-        prediction.refresh()  # In case `on_files` asked for the files before all were there.
-        _write_tables(prediction)
-        on_failure.pop_all()
-    return prediction
 
 
 def _begin(store: Store, request: Request) -> Plan:
-    settings = continued(store, request.settings, request.model.card.name)
-    plan = make_plan(request.paths, store)
-    with store.transaction():
+    # Another run may have begun a new folder since the request was checked.
+    settings, before = continued(store, request.settings, request.model), store.settings()
+    plan = make_plan(request.paths, store, request.resolver)
+    if before and plan.counts.earlier:  # Their sites need not be in this run's table.
+        names = {site.name for site in settings.sites}
+        others = tuple(site for site in before.sites if site.name not in names)
+        settings = msgspec.structs.replace(settings, sites=settings.sites + others)
+    with store.transaction() as state:
         store.describe(request.model.card, settings)
-        store.set_unfinished(True)
+        state.unfinished = True
         for entry in plan.moved.values():
             store.save(entry)
-        for entry in plan.forgotten:
-            store.forget(entry)
+        for file_id in plan.forgotten:
+            store.forget(file_id)
     return plan
 
 
-def _place_again(ids: list[int], prediction: Prediction, request: Request) -> None:
+def _resolve_again(ids: list[int], prediction: Prediction, request: Request) -> None:
     """Files that are not analysed again still follow this run's site table, position and date."""
-    store, lost = prediction.store, 0
-    for some in store.pages(ids):
+    store, priors, lost = prediction.store, prediction.priors, 0
+    if store.state().lacks_range_scores:
+        with store.transaction() as state:
+            for entry in store.entries():
+                store.save_scores(entry.id, priors.adjusted(store.scores(entry.id), entry.context))
+            state.lacks_range_scores = False
+    entries = store.entries(ids)
+    while some := list(islice(entries, _FILES_AT_ONCE)):
         with store.transaction():
             for entry in some:
-                placement = request.resolver.resolve(entry.path, stamps_of(entry))
-                if (encoded := msgspec.json.encode(placement)) != entry.placement:
-                    lost += placement.lacks_something_of(entry.placed())
-                    entry.placement = encoded
+                context = request.resolver.resolve(entry.path, entry.metadata)
+                # As text, because two times are equal whatever their zones.
+                if msgspec.json.encode(context) != msgspec.json.encode(entry.context):
+                    lost += context.lacks_something_of(entry.context)
+                    entry.context = context
                     store.save(entry)
-                    store.save_placed(entry, prediction.priors.placed(store.scores(entry.id)[0], placement))
+                    store.save_scores(entry.id, priors.adjusted(store.scores(entry.id), context))
     if lost:
         prediction.problems.append(
             f"Files that had a site, position, date, time zone or species list and now lack it: {lost}."
-            " Each run decides these anew, so repeat --sites, --lat, --lon, --date or --timezone."
+            " Each run decides these anew, so repeat `sites=`, `lat=`, `lon=`, `date=` or `timezone=`."
             " That needs no new analysis."
         )
 
 
-def _save(finished: list[Analysis], prediction: Prediction, request: Request) -> None:
+def _save(finished: list[Analysis], prediction: Prediction, request: Request, registry: Registry) -> None:
     store = prediction.store
-    with store.transaction():
-        for job, scores, ranking, _ in finished:
-            prediction.account.add(job)
+    with store.transaction(), registry.transaction():  # The ids reach the disk first.
+        for job, scores, ranking, spectra, embeddings in finished:
+            prediction.counts.add(job)
             entry = job.entry
-            placement = request.resolver.resolve(entry.path, stamps_of(entry))
-            entry.key, entry.placement = key_of(job), msgspec.json.encode(placement)
-            if job.earlier:
-                store.forget(job.earlier)
+            entry.context = request.resolver.resolve(entry.path, entry.metadata)
+            registry.identify(entry, spectra, job.earlier)
+            if embeddings:
+                store.save_embeddings(entry, embeddings.blocks())
             store.save(entry)
-            if entry.status != "failed":
-                store.save_scores(entry, scores, ranking)
-                store.save_placed(entry, prediction.priors.placed(scores, placement))
+            store.save_scores(entry.id, prediction.priors.adjusted(scores, entry.context), ranking)
 
 
-def _write_tables(prediction: Prediction) -> None:
-    folder, top = prediction.folder, prediction.settings.top
-    if folder is None:
-        return
+def _repair_embeddings(prediction: Prediction, ids: list[int], progress: Progress) -> None:
+    errors = embed_again(prediction, ids, progress)
+    prediction.problems.append(
+        f"{prediction.store.embedding_file().path} was damaged. The embeddings of {counted(len(ids), 'file')}"
+        f" were hit, and {len(ids) - len(errors):,} could be made anew."
+    )
+
+
+def _finish(prediction: Prediction) -> None:
+    store, folder = prediction.store, prediction.folder
+    with store.transaction():
+        mark_duplicates(store)
+    apply_heads(prediction, prediction.priors)
+    prediction.refresh()
+    with store.transaction() as state:
+        store.save_order(*prediction.order)
+        state.unfinished = False
+    if folder:
+        update_index(store)
+        _write_tables(prediction, folder)
+
+
+def _write_tables(prediction: Prediction, folder: Path) -> None:
     try:
         with keeping_edits(prediction.store, folder, prediction.problems):
             outputs.write_tables(prediction, folder)
-            if top:
+            if top := prediction.settings.top:
                 write_csv(folder / outputs.RANKING, RANKING_COLUMNS, ranking_rows(prediction.ranked(top)))
             else:
                 (folder / outputs.RANKING).unlink(missing_ok=True)  # It would be out of date.
     except OSError as error:
         raise BirdidError(
-            f"{folder}: the tables could not be written ({error.strerror}). The scores are kept: free some"
-            " space or close the program that has a table open, and run the same command again"
+            f"{error.filename or folder}: the table could not be written ({error.strerror}). "
+            "The scores are kept: free some space or close the program that has it open,"
+            " and run the same command again"
         ) from None

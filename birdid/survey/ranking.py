@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from birdid.models.prior import is_expected
-from birdid.store.queries import DECIMALS
+from birdid.store.context_priors import ContextPriors
 from birdid.store.reader import Results
 from birdid.store.records import SurveyFile
-from birdid.survey.priors import Priors
 from birdid.taxonomy.species import Species
 
 RANKING_COLUMNS = (
@@ -29,28 +28,31 @@ class Ranked(NamedTuple):
     unexpected: bool
 
 
-def ranked(results: Results, priors: Priors, top: int, files: Iterable[SurveyFile]) -> Iterator[Ranked]:
-    counted = results.counted()
+def ranked(
+    results: Results, priors: ContextPriors, top: int, files: Iterable[SurveyFile]
+) -> Iterator[Ranked]:
+    counted, threshold = results.counted(), results.settings.range_threshold
     for file in files:
+        if file.duplicate_of:
+            continue
         ranking = results.store.ranking(file.id)
         ranking = ranking[counted[ranking["species"]]]
-        if site_list := file.placement.species_list:
+        if site_list := file.context.species_list:
             ranking = ranking[np.isin(ranking["species"], results.settings.site_lists[site_list])]
         if not len(ranking):
             continue
-        prior = priors.of_recording(file.placement)
+        prior = priors.of_recording(file.context)
         totals = ranking["logit"] + prior.logits[0, ranking["species"]]
-        scores, placed = results.store.scores(file.id)
-        confidence = (scores if placed is None else placed)["confidence"]
+        scores, listed = results.scores(file), results.listed(file)
         for rank, position in enumerate(np.argsort(-totals, kind="stable")[:top].tolist(), 1):
             index = ranking["species"][position]
-            best = round(float(confidence[scores["species"] == index].max(initial=0)), DECIMALS)
+            best = float(scores["confidence"][scores["species"] == index].max(initial=0))
             score = round(float(totals[position]), 3)
-            unexpected = not is_expected(best, prior.range_score[0, index])
+            unexpected = not is_expected(best, prior.range_score[0, index], threshold, listed[index])
             yield Ranked(file, rank, results.species[index], score, best, unexpected)
 
 
 def ranking_rows(entries: Iterable[Ranked]) -> Iterator[tuple]:
     for file, rank, species, *figures in entries:
         names = species.scientific_name, species.common_name
-        yield file.file, rank, *names, *figures, file.site, file.placement.iso_at(0)
+        yield file.file, rank, *names, *figures, file.site, file.context.iso_at(0)

@@ -16,12 +16,15 @@ from birdid.inference.scorer import ScoreOptions, Scorer
 from birdid.models import catalog
 from birdid.models.graph import Device
 from birdid.models.model import Model
+from birdid.models.prior import RANGE_THRESHOLD, check_range_threshold
 from birdid.parallel import available_cores
 from birdid.sites.resolve import Resolver
 from birdid.sites.site_table import SiteTable, read_site_table
 from birdid.sites.zones import parse_zone
-from birdid.store.scores import FLOOR, RANKING_LENGTH, Settings
+from birdid.store.reader import stored_model
+from birdid.store.scores import FLOOR, RANKING_LENGTH, Settings, Site, Store, portable_path
 from birdid.store.thresholds import THRESHOLDS_NAME, as_the_model_names_them, read_thresholds
+from birdid.survey.folder import continued, is_begun
 from birdid.tables import time_and_place
 from birdid.tables.time_and_place import Metadata
 from birdid.tables.values import parse_option
@@ -37,7 +40,7 @@ Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class PredictOptions:
     """Named as on the command line. Positions, dates and times may also be given as text."""
 
     model: str | Path | Model | None = None
@@ -50,6 +53,7 @@ class Options:
     time: datetime.time | str | None = None
     timezone: str | None = None
     min_confidence: float | None = None
+    range_threshold: float = RANGE_THRESHOLD
     thresholds: str | Path | None = None
     species: str | Path | Sequence[str] | None = None
     """A file that lists species, or a list of names."""
@@ -57,6 +61,9 @@ class Options:
     top: int | None = None
     overlap: float = 0.0
     channel: Channel = "auto"
+    thorough: bool = False
+    embeddings: bool = True
+    """Whether a results folder keeps them."""
     workers: int | None = None
     device: Device = "auto"
     scheduler: str | None = None
@@ -75,7 +82,8 @@ class Request:
     problems: list[str] = field(default_factory=list)
 
 
-def prepare(inputs: Inputs, options: Options) -> Request:
+def prepare(inputs: Inputs, options: PredictOptions, store: Store | None) -> Request:
+    """`store` is that of the results folder, if it has one already."""
     _check(options)
     place, zone = typed_metadata(options), parse_option("--timezone", options.timezone, parse_zone) or ""
     folder = None if options.output is None else Path(options.output)
@@ -87,10 +95,15 @@ def prepare(inputs: Inputs, options: Options) -> Request:
     paths = [absolute(path) for path in find_audio(given)]
     if not paths:
         raise UsageError(f"no recordings in {', '.join(map(str, given[:3])) or 'an empty list'}")
-    model = catalog.load(options.model, "cpu" if options.scheduler else options.device)
+    device = "cpu" if options.scheduler else options.device
+    if options.model is None and store and is_begun(store):
+        model = stored_model(store, device)
+    else:
+        model = catalog.load(options.model, device)
     Scorer(model, ScoreOptions(options.overlap, options.channel))  # It refuses options that cannot be.
     problems = (list(table.problems) if table else []) + _empty_folders(given, paths)
     settings = _as_usage(lambda: _settings(options, model, table, problems))
+    settings = continued(store, settings, model) if store else settings
     workers = options.workers or available_cores()
     return Request(paths, model, folder, Resolver(place, zone, table), settings, workers, problems)
 
@@ -123,25 +136,28 @@ def _as_usage(read: Callable[[], Value]) -> Value:
         raise UsageError(str(error)) from None
 
 
-def _check(options: Options) -> None:
+def _check(options: PredictOptions) -> None:
     if options.device not in get_args(Device):
-        raise UsageError(f"--device must be auto, cpu or cuda, not {options.device}")
+        raise UsageError(f"`device=` must be auto, cpu or cuda, not {options.device}")
     if options.scheduler and options.workers:
-        raise UsageError("--workers counts this machine's cores. With --scheduler, the cluster decides")
+        raise UsageError("`workers=` counts this machine's cores. With `scheduler=`, the cluster decides")
     limits = {"min_confidence": (0, 1), "top": (1, RANKING_LENGTH), "workers": (1, MOST_WORKERS)}
     for name, (least, most) in limits.items():
         value = getattr(options, name)
         if value is not None and not least <= value <= most:
-            raise UsageError(f"--{name.replace('_', '-')} must be from {least} to {most}, not {value:g}")
+            raise UsageError(f"`{name}=` must be from {least} to {most}, not {value:g}")
+    check_range_threshold(options.range_threshold)
 
 
-def typed_metadata(options: Options) -> Metadata:
+def typed_metadata(options: PredictOptions) -> Metadata:
     return time_and_place.typed_metadata(
         options.lat, options.lon, options.date, options.time, options.elevation
     )
 
 
-def _settings(options: Options, model: Model, table: SiteTable | None, problems: list[str]) -> Settings:
+def _settings(
+    options: PredictOptions, model: Model, table: SiteTable | None, problems: list[str]
+) -> Settings:
     default = model.card.min_confidence if options.min_confidence is None else options.min_confidence
     thresholds = _thresholds(Path(options.thresholds), model) if options.thresholds else {}
     local_species = model.species(options.locale) if options.locale else ()
@@ -149,19 +165,34 @@ def _settings(options: Options, model: Model, table: SiteTable | None, problems:
     index = cache(lambda: _name_index(model, options.locale))
     return Settings(
         # Reading the whole model again is worth it only for scores that are kept.
-        model_checksum="" if options.output is None else model.checksum,
+        model_checksum="" if options.output is None else model.identity,
+        model_path=portable_path(absolute(model.path)),
         overlap_s=float(options.overlap),
         channel=options.channel,
+        thorough=options.thorough,
         floor=float(min(FLOOR, default, *thresholds.values())),
         birdid_version="" if options.output is None else _birdid_version(),
         min_confidence=float(default),
+        range_threshold=float(options.range_threshold),
         thresholds=thresholds,
         species_list=None if options.species is None else _listed(options.species, index(), problems),
         site_lists={as_unicode(path): _listed(path, index(), problems) for path in sorted(site_lists)},
+        sites=_sites(table) if table else (),
         locale=options.locale,
         common_names=tuple(species.common_name for species in local_species),
         top=options.top,
     )
+
+
+def _sites(table: SiteTable) -> tuple[Site, ...]:
+    """A site with several rows is described by its first."""
+    sites: dict[str, Site] = {}
+    for row in table.deployments:
+        covariates = getattr(row, "covariates", {})
+        sites.setdefault(
+            row.site, Site(row.site, row.latitude, row.longitude, row.elevation, dict(covariates))
+        )
+    return tuple(sites.values())
 
 
 def _birdid_version() -> str:
