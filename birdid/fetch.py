@@ -1,6 +1,7 @@
 """Downloading one file, with progress, retries and a check of what arrived."""
 
 import hashlib
+from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -11,6 +12,7 @@ from birdid.errors import BirdidError
 from birdid.files import replacing
 from birdid.progress import Progress, no_progress
 
+USER_AGENT = f"birdid/{version('birdid')}"  # Zenodo refuses that of `requests`.
 MAX_BYTES = 2_000_000_000
 ATTEMPTS = 4
 FIRST_WAIT_S = 1.0
@@ -31,36 +33,46 @@ class DownloadError(BirdidError):
         self.wait_s = wait_s
 
 
-def fetch(
-    url: str,
-    destination: Path,
-    *,
-    size: int | None = None,
-    sha256: str | None = None,
-    progress: Progress = no_progress,
-    session: requests.Session | None = None,
-) -> None:
+def fetch(url: str, destination: Path, *, session: requests.Session | None = None) -> None:
     """Write `destination` whole, or not at all. A `session` keeps the connection open between calls."""
-    for attempt in tenacity.Retrying(
+    for attempt in _retrying():
+        with attempt, replacing(destination) as temporary:
+            _transfer(url, temporary, 0, None, no_progress, session)
+
+
+def fetch_published(
+    url: str, path: Path, checksum: str, size: int | None = None, progress: Progress = no_progress
+) -> None:
+    """Complete the file at `path`, whose `checksum` is known, as in "md5:c13f...".
+
+    What has arrived stays there after a failure, and the next call asks only for the rest.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch()
+    furthest = path.stat().st_size
+    while not _has_checksum(path, checksum):
+        for attempt in _retrying():
+            with attempt:
+                try:
+                    _transfer(url, path, path.stat().st_size, size, progress)
+                except DownloadError as error:
+                    # On a poor line a transfer may be cut many times. Only attempts that gain nothing count.
+                    if not _may_pass(error) or path.stat().st_size <= furthest:
+                        raise
+                    furthest = path.stat().st_size
+                    continue
+                if not _has_checksum(path, checksum):
+                    path.write_bytes(b"")
+                    raise DownloadError(url, "what arrived does not have the published checksum")
+
+
+def _retrying() -> tenacity.Retrying:
+    return tenacity.Retrying(
         retry=tenacity.retry_if_exception(_may_pass),
         stop=tenacity.stop_after_attempt(ATTEMPTS),
         wait=_wait_s,
         reraise=True,
-    ):
-        with attempt, replacing(destination) as temporary:
-            # The library's own messages quote the whole address, so they are not passed on.
-            try:
-                with (session or requests).get(url, stream=True, timeout=_TIMEOUT_S) as response:
-                    _save(url, response, temporary, size, progress)
-            except requests.exceptions.SSLError:
-                raise DownloadError(url, "no secure connection could be made") from None
-            except requests.Timeout:
-                raise DownloadError(url, "the server did not answer in time") from None
-            except requests.ConnectionError:
-                raise DownloadError(url, "no connection; is this computer online?") from None
-            except requests.RequestException as error:
-                raise DownloadError(url, f"the transfer failed ({type(error).__name__})") from None
-            _check(url, temporary, size, sha256)
+    )
 
 
 def _may_pass(error: BaseException) -> bool:
@@ -72,6 +84,33 @@ def _wait_s(state: tenacity.RetryCallState) -> float:
     return min(_LONGEST_WAIT_S, max(asked, FIRST_WAIT_S * 2 ** (state.attempt_number - 1)))
 
 
+def _transfer(
+    url: str,
+    path: Path,
+    offset: int,
+    size: int | None,
+    progress: Progress,
+    session: requests.Session | None = None,
+) -> None:
+    headers = {"User-Agent": USER_AGENT}
+    if offset:
+        headers |= {"Range": f"bytes={offset}-", "Accept-Encoding": "identity"}
+    # The library's own messages quote the whole address, so they are not passed on.
+    try:
+        with (session or requests).get(url, headers=headers, stream=True, timeout=_TIMEOUT_S) as response:
+            if offset and response.status_code == requests.codes.range_not_satisfiable:
+                return  # There is no more, and the checksum will tell whether it is right.
+            _save(url, response, path, size, progress)
+    except requests.exceptions.SSLError:
+        raise DownloadError(url, "no secure connection could be made") from None
+    except requests.Timeout:
+        raise DownloadError(url, "the server did not answer in time") from None
+    except requests.ConnectionError:
+        raise DownloadError(url, "no connection; is this computer online?") from None
+    except requests.RequestException as error:
+        raise DownloadError(url, f"the transfer failed ({type(error).__name__})") from None
+
+
 def _save(url: str, response: requests.Response, path: Path, size: int | None, progress: Progress) -> None:
     def header(name: str) -> int:
         value = response.headers.get(name, "")
@@ -80,19 +119,22 @@ def _save(url: str, response: requests.Response, path: Path, size: int | None, p
     if not response.ok:
         reason = f"the server answered {response.status_code} {response.reason}"
         raise DownloadError(url, reason, response.status_code, header("Retry-After"))
-    total, limit, done = size or header("Content-Length"), size or MAX_BYTES, 0
-    with path.open("wb") as file:
-        for piece in response.iter_content(1 << 18):
+    # A server is free to ignore the range, and send all.
+    with path.open("ab" if response.status_code == requests.codes.partial_content else "wb") as file:
+        done = file.tell()
+        total, limit = size or done + header("Content-Length"), size or MAX_BYTES
+        for piece in response.iter_content(1 << 14):
             done += file.write(piece)
             if done > limit:
+                file.truncate(0)
                 raise DownloadError(url, f"the file is larger than {limit:,} bytes", response.status_code)
             progress(done, max(done, total))
+    if size and done < size:
+        raise DownloadError(url, f"{done:,} bytes arrived instead of {size:,}")
 
 
-def _check(url: str, path: Path, size: int | None, sha256: str | None) -> None:
-    if size and path.stat().st_size != size:
-        raise DownloadError(url, f"{path.stat().st_size:,} bytes arrived instead of {size:,}")
-    if sha256:
-        with path.open("rb") as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() != sha256:
-                raise DownloadError(url, "what arrived does not have the published checksum")
+def _has_checksum(path: Path, checksum: str) -> bool:
+    algorithm, _, published = checksum.partition(":")
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False))
+    return digest.hexdigest() == published

@@ -4,6 +4,7 @@ import importlib
 import io
 import os
 import sys
+from pathlib import PureWindowsPath
 from typing import Annotated
 
 import typer
@@ -64,17 +65,34 @@ def _fail(message: str, exit_code: int) -> None:
     sys.exit(exit_code)
 
 
-def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
-    # birdid keeps every core busy itself; BLAS threads of numpy's would only compete with it.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+def _in_windows_powershell() -> bool:
+    """The PowerShell that comes with Windows, version 5, adds a folder of the user's to this variable."""
+    folders = map(PureWindowsPath, os.environ.get("PSMODULEPATH", "").split(";"))
+    home = os.environ.get("USERPROFILE", "")
+    return any(
+        folder.is_relative_to(home) and folder.parent.name == "WindowsPowerShell" for folder in folders
+    )
+
+
+def _write_utf8() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+            # That shell reads a pipe in a DOS code page, unless it starts with a byte-order mark.
+            marked = not stream.isatty() and _in_windows_powershell()
+            stream.reconfigure(encoding="utf-8-sig" if marked else "utf-8", errors="surrogateescape")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    words = sys.argv[1:] if arguments is None else arguments
+    command = words[0] if words else None
+    # birdid keeps every core busy itself; BLAS threads of numpy's would only compete with it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _write_utf8()
     try:
-        if arguments[:1] == ["predict"]:
-            refuse_birdnet_flags(arguments)
-        build_app(arguments[0] if arguments else None)(arguments, prog_name="birdid")
+        if command == "predict":
+            refuse_birdnet_flags(words)
+        # Only when it reads the arguments itself does typer expand * and ~, as Windows' shells do not.
+        build_app(command)(arguments, prog_name="birdid")
     except BirdidError as error:
         _fail(str(error), 2 if isinstance(error, UsageError) else 1)
     except OSError as error:
@@ -82,5 +100,5 @@ def main(arguments: list[str] | None = None) -> None:
     except ModuleNotFoundError as error:
         if error.name not in TRAINING_PACKAGES:
             raise
-        without = "\nTeaching needs no torch: add --base birdnet-2.4" if arguments[0] == "train" else ""
+        without = "\nTeaching needs no torch: add --base birdnet-2.4" if command == "train" else ""
         _fail(f'this needs {error.name}. In the birdid folder, run: pip install ".[train]"{without}', 1)

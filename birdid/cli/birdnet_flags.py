@@ -6,6 +6,8 @@ _THEN_EXPORT = "Run predict with -o FOLDER, and then: birdid export FOLDER"
 _INSTEAD = {
     "--week": "birdid reads each file's own date. For files without one, give --date",
     "--min_conf": "Use --min-confidence",
+    "--sf_thresh": "Use --range-threshold",
+    "--use_perch": "Use --model perch-2",
     "--slist": "Use --species",
     "--sensitivity": "It only shifts the threshold, so use --min-confidence",
     "--threads": "Use --workers",

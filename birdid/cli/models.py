@@ -1,14 +1,18 @@
 """birdid models"""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from birdid.cli.console import console, print_table, progress_bar, say, warn
+from birdid.errors import BirdidError
+from birdid.files import replacing
 from birdid.wording import counted, listed
 
 _MOST_CREDITS = 5
+_SPEEDS = {"birdid-mini": "fastest", "birdnet-2.4": "fast"}  # docs/speed.md has the figures.
 
 models = typer.Typer(
     help="List, install and choose models.\n\nExample: birdid models install birdnet-2.4",
@@ -24,25 +28,72 @@ def list_models() -> None:
 
     Example: birdid models list
     """
-    from birdid.errors import BirdidError
     from birdid.models import catalog
     from birdid.models.install import PUBLISHED
 
-    default = catalog.chosen_default() or catalog.BUNDLED
-    installed = catalog.installed()
-    rows = []
-    for name in dict.fromkeys([*installed, *PUBLISHED, default]):
-        if name in PUBLISHED and name not in installed:
-            rows.append((name, "not installed", "", PUBLISHED[name].DESCRIPTION))
-            continue
-        try:
-            card = catalog.load(name, "cpu").card
-        except BirdidError as error:
-            rows.append((name, "unusable", "", str(error)))
-            continue
-        count = sum(species.kind == "wildlife" for species in card.species)
-        rows.append((name, "default" if name == default else "installed", f"{count:,}", card.description))
-    print_table(("Name", "Status", "Species", "Description"), rows)
+    names = dict.fromkeys([*catalog.installed(), *PUBLISHED, catalog.default()])
+    print_table(("Name", "Status", "Species", "Licence", "Size", "Speed", "Tested"), map(_listing, names))
+    say("Tested: whether birdid's makers have run the real weights. For more: birdid models info NAME")
+
+
+def _listing(name: str) -> tuple[str, ...]:
+    from birdid.models import catalog
+    from birdid.models.install import PUBLISHED
+
+    speed, published = _SPEEDS.get(name, "not measured"), PUBLISHED.get(name)
+    if published:
+        tested = "yes" if published.tested else "stand-in only"
+    else:
+        tested = "yes" if name == catalog.BUNDLED else "no"
+    if published and not catalog.named(name):
+        size = f"{published.megabytes} MB to fetch"
+        return (
+            name,
+            "not installed",
+            published.species,
+            _short_licence(published.license),
+            size,
+            speed,
+            tested,
+        )
+    try:
+        model = catalog.load(name, "cpu")
+    except BirdidError as error:
+        warn([str(error)])
+        return name, "unusable"
+    status = "default" if name == catalog.default() else "installed"
+    species = sum(species.kind == "wildlife" for species in model.card.species)
+    size = f"{model.path.stat().st_size / 1e6:.0f} MB"
+    return name, status, f"{species:,}", _short_licence(model.card.license), size, speed, tested
+
+
+def _short_licence(licence: str) -> str:
+    return "non-commercial" if "BY-NC" in licence else licence.partition(",")[0] or "not stated"
+
+
+def offer_birdnet() -> None:
+    """With only the bundled model, ask a person at the terminal, once, whether to fetch a worldwide one."""
+    from birdid.models import catalog
+
+    if catalog.chosen_default() or catalog.default() != catalog.BUNDLED:
+        return
+    offered = catalog.home() / "birdnet-offered"
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()) or offered.exists():
+        return
+    from birdid.models.birdnet.v24 import PUBLISHED as BIRDNET
+
+    say(f"The bundled model knows few birds. BirdNET 2.4 knows {BIRDNET.species} species worldwide.")
+    say(f"It is a download of {BIRDNET.megabytes} MB. Its licence is {BIRDNET.license}.")
+    try:
+        wanted = console().input("Fetch it now? [y/N] ").strip().lower() in ("y", "yes")
+        with replacing(offered) as temporary:
+            temporary.touch()
+        if wanted:
+            _install(BIRDNET.name)
+            return
+    except (BirdidError, OSError, EOFError) as error:
+        warn([str(error)])
+    say(f"Going on with {catalog.BUNDLED}. To get BirdNET later: birdid models install {BIRDNET.name}")
 
 
 @models.command()
@@ -52,7 +103,7 @@ def info(
         bool, typer.Option("--json", help="Print the whole card: species, all credits, the training recipe.")
     ] = False,
 ) -> None:
-    """Show what a model knows, how it listens, and its licence.
+    """Show what a model knows, its windows, and its licence.
 
     Example: birdid models info birdnet-2.4
     """
@@ -103,25 +154,39 @@ def use(name: NameOrPath) -> None:
 
 @models.command()
 def install(
-    name: Annotated[str, typer.Argument(help="birdnet-2.4 or birdnet-3.0")],
+    name: Annotated[str, typer.Argument(help="birdnet-2.4, birdnet-3.0 or perch-2")],
     source: Annotated[
         Path | None,
         typer.Option("--from", help="A folder or zip with the makers' files, instead of a download."),
     ] = None,
+    no_range: Annotated[
+        bool,
+        typer.Option("--no-range", help="For perch-2: do not borrow an installed BirdNET's range model."),
+    ] = False,
 ) -> None:
-    """Download one of BirdNET's models from its makers, and convert it.
+    """Download a worldwide model from its makers, and convert it.
 
     Example: birdid models install birdnet-2.4
     """
-    from birdid.models import install as library
+    from birdid.models.install import PUBLISHED
 
     name = name.lower()
-    if name in library.PUBLISHED:
-        say(f"The licence of {name} is {library.PUBLISHED[name].LICENSE}.")
+    if name in PUBLISHED:
+        say(f"The licence of {name} is {PUBLISHED[name].license}.")
+    _install(name, source, no_range)
+
+
+def _install(name: str, source: Path | None = None, no_range: bool = False) -> None:
+    from birdid.models import catalog
+    from birdid.models import install as library
+
     with progress_bar(f"Installing {name}") as progress:
-        notes = library.install(name, source, progress)
+        notes = library.install(name, source, progress, no_range)
     warn(notes)
-    say(f"Installed {name}. Make it the default with: birdid models use {name}")
+    if catalog.default() == name:
+        say(f"Installed {name}. It is the default model.")
+    else:
+        say(f"Installed {name}. Make it the default with: birdid models use {name}")
 
 
 @models.command()
@@ -162,4 +227,4 @@ def remove(name: Annotated[str, typer.Argument(help="The name of an installed mo
     from birdid.models import install as library
 
     library.remove(name)
-    say(f"Removed {name}. The default model is {catalog.chosen_default() or catalog.BUNDLED}.")
+    say(f"Removed {name}. The default model is {catalog.default()}.")

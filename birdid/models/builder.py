@@ -42,6 +42,14 @@ class Builder:
         )
         return helper.make_graph(self.nodes, self._prefix, taken, given, self.weights)
 
+    def prepend_to(self, graph: onnx.GraphProto, old_input: str, new_input: Shapes) -> None:
+        """Put these nodes, the last of which is named `old_input`, in front of another maker's graph."""
+        for position, node in enumerate(self.nodes):
+            graph.node.insert(position, node)
+        graph.initializer.extend(self.weights)
+        replaced = next(value for value in graph.input if value.name == old_input)
+        replaced.CopyFrom(self.graph(new_input, {}).input[0])
+
     def model(self, inputs: Shapes, outputs: Shapes) -> bytes:
         opsets = [helper.make_opsetid("", OPSET)]
         model = helper.make_model(self.graph(inputs, outputs), ir_version=_IR_VERSION, opset_imports=opsets)

@@ -11,6 +11,8 @@ from birdid.models.graph import Device
 from birdid.models.model import Model
 
 BUNDLED = "birdid-mini"
+WORLDWIDE = ("birdnet-2.4", "birdnet-3.0", "perch-2")
+"""In the order in which one becomes the default."""
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the weights inside the package; a checkout holds them beside it.
@@ -45,6 +47,11 @@ def chosen_default() -> str | None:
     return os.fsdecode(_choice_file().read_bytes()).strip() if _choice_file().is_file() else None
 
 
+def default() -> str:
+    """The user's choice, or else an installed worldwide model, or else the bundled one."""
+    return chosen_default() or next(filter(named, WORLDWIDE), BUNDLED)
+
+
 def use(name_or_path: str | Path) -> None:
     path = load(name_or_path).path
     choice = path.stem if installed().get(path.stem) == path else path.resolve()
@@ -64,14 +71,14 @@ def locate(name_or_path: str | Path | None = None) -> Path:
         )
     if isinstance(name_or_path, Path) and name_or_path.is_file():
         return name_or_path
-    wanted = str(name_or_path or chosen_default() or BUNDLED)
+    wanted = str(name_or_path or default())
     if path := named(wanted):
         return path
     if Path(wanted).is_file():
         return Path(wanted)
     if name_or_path is None:
         advice = f"It is your default; choose another with: birdid models use {BUNDLED}"
-    elif wanted.lower().startswith("birdnet-"):
+    elif wanted.lower() in WORLDWIDE:
         advice = f"Get it with: birdid models install {wanted.lower()}"
     else:
         advice = f"Installed: {', '.join(installed())}"
@@ -79,5 +86,5 @@ def locate(name_or_path: str | Path | None = None) -> Path:
 
 
 def load(name_or_path: str | Path | Model | None = None, device: Device = "auto") -> Model:
-    """Open a model by name or path; by default, the one that the user chose, or else the bundled one."""
+    """Open a model by name or path; without one, the `default`."""
     return name_or_path if isinstance(name_or_path, Model) else Model(locate(name_or_path), device)

@@ -48,6 +48,10 @@ def convert(path: Path, card_path: Path) -> Converted:
         if name not in outputs:
             raise BirdidError(f"{card_path}: {path} has no output '{name}'. It has: {', '.join(outputs)}")
     candidates = {name: rows for name, rows in outputs.items() if typed.output in (None, name)}
+    widths = {rows.shape[1] for rows in candidates.values()}
+    # One label too many is a heading, unless it is a bird.
+    if len(labels) not in widths and len(labels) - 1 in widths and not identify(labels[0]).code:
+        labels = labels[1:]
     output = class_output(candidates, len(labels), path)
     member = AudioMember(
         graph="audio",
@@ -103,7 +107,5 @@ def _taking_rows(path: Path, samples: int) -> tuple[bytes, int]:
         graph = Builder("birdid")
         sizes = [size if size == 1 else samples for size in rest]
         graph("Reshape", "birdid/rows", [-1, *sizes] if len(shape) > 1 else sizes, named=inputs[0].name)
-        proto.graph.node.insert(0, graph.nodes[0])
-        proto.graph.initializer.extend(graph.weights)
-        inputs[0].CopyFrom(graph.graph({"birdid/rows": ["windows", samples]}, {}).input[0])
+        graph.prepend_to(proto.graph, inputs[0].name, {"birdid/rows": ["windows", samples]})
     return proto.SerializeToString(), windows or 4

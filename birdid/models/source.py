@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
+from urllib.parse import quote
 
 from birdid.errors import BirdidError, UsageError
 from birdid.models.card import Card
 
+ZENODO = "https://zenodo.org"
 MAX_BYTES = 1_000_000_000
 # A folder such as Downloads holds many archives; only the makers' are opened.
 _MAKERS_ARCHIVE = re.compile(r"(birdnet|v2\.4).*\.zip", re.IGNORECASE)
@@ -18,8 +20,32 @@ _MAKERS_ARCHIVE = re.compile(r"(birdnet|v2\.4).*\.zip", re.IGNORECASE)
 
 class Download(NamedTuple):
     name: str
+    addresses: tuple[str, ...]
+    """Tried in turn."""
+    checksum: str
     size: int | None = None
-    sha256: str | None = None
+
+
+def on_zenodo(record: int, name: str, checksum: str, size: int | None = None) -> Download:
+    file = f"records/{record}/files/{quote(name)}"
+    return Download(name, (f"{ZENODO}/{file}", f"{ZENODO}/api/{file}/content"), checksum, size)
+
+
+class Published(NamedTuple):
+    """A model that `install` knows, as a user sees it before downloading it."""
+
+    name: str
+    description: str
+    license: str
+    commercial: bool
+    """Whether the licence allows commercial use."""
+    species: str
+    megabytes: int
+    """Of the download."""
+    downloads: tuple[Download, ...]
+    convert: Callable[["Source"], "Converted"]
+    tested: bool = False
+    """Whether birdid has been run with the real weights, and not only with a stand-in."""
 
 
 class Converted(NamedTuple):

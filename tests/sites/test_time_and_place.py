@@ -146,7 +146,7 @@ def test_a_metadata_network_gets_each_windows_local_time_of_day(season):
     model = load(season.model)
     encoding = Encoding(fields=("time", "location"), phases=1, mean=(0, 0, 0), deviation=(1, 1, 1))
     # Blackbirds are favoured before noon, and great tits after it.
-    weights = [[0] * 4] * 3 + [[300, -300, 0, 0]] + [[0] * 4] * 2
+    weights = [[0] * 4] * 3 + [[600, -600, 0, 0]] + [[0] * 4] * 2
     network = small_graph([("MatMul", ["x", "weights"], "logits", {})], 2, ["logits"], weights=weights)
     card = msgspec.structs.replace(model.card, place=(PlaceMember(graph="network", encoding=encoding),))
     season.model = season.root / "timed.onnx"

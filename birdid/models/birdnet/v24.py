@@ -14,15 +14,9 @@ from birdid.models.birdnet.v24_spectrograms import SAMPLES
 from birdid.models.card import AudioMember, Card, Frontend, PlaceMember
 from birdid.models.file import names_parts
 from birdid.models.probe import answers, class_output, noise
-from birdid.models.source import Converted, Download, File, Source
+from birdid.models.source import Converted, File, Published, Source, on_zenodo
 from birdid.taxonomy.names import identify_fields
 from birdid.taxonomy.species import Species
-
-NAME = "birdnet-2.4"
-DESCRIPTION = "BirdNET 2.4: 6,522 classes worldwide"
-LICENSE = "CC BY-NC-SA 4.0: non-commercial use only; credit the makers, and share changed models alike"
-ADDRESS = "https://zenodo.org/records/15050749/files/"
-DOWNLOADS = (Download("BirdNET_v2.4_tflite.zip", 76_822_925),)
 
 _ANALYZER = "BirdNET_GLOBAL_6K_V2.4_"
 _AUDIO = (
@@ -57,10 +51,10 @@ def convert(source: Source) -> Converted:
         batch_size=8,
     )
     card = Card(
-        name=NAME,
+        name=PUBLISHED.name,
         version="2.4 FP16" if "fp16" in audio_file.path.name.lower() else "2.4",
-        description=DESCRIPTION,
-        license=LICENSE,
+        description=PUBLISHED.description,
+        license=PUBLISHED.license,
         credits=(_CREDIT,),
         species=tuple(_species(*label) for label in labels),
         window_s=3.0,
@@ -105,3 +99,18 @@ def _translations(source: Source, notes: list[str]) -> dict[str, list[str]]:
     if "en_uk" in translations:
         translations["en_GB"] = translations["en_uk"]
     return dict(sorted(translations.items()))
+
+
+PUBLISHED = Published(
+    name="birdnet-2.4",
+    description="BirdNET 2.4: 6,522 classes worldwide",
+    license="CC BY-NC-SA 4.0: non-commercial use only; credit the makers, and share changed models alike",
+    commercial=False,
+    species="about 6,500",
+    megabytes=77,
+    downloads=(
+        on_zenodo(15050749, "BirdNET_v2.4_tflite.zip", "md5:c13f7fd28a5f7a3b092cd993087f93f7", 76_822_925),
+    ),
+    convert=convert,
+    tested=True,
+)

@@ -19,8 +19,8 @@ from birdid.models.birdnet.flatbuffer import read_tflite
 from birdid.models.birdnet.v24_range import convert_range
 from birdid.models.graph import Graph
 from birdid.models.prior import is_expected
-from birdid.models.source import Download
 from birdid.tables.time_and_place import Metadata
+from birdid.taxonomy.names import NameIndex
 
 AUDIO, RANGE, LABELS = (
     f"BirdNET_GLOBAL_6K_V2.4_{end}"
@@ -108,7 +108,7 @@ def test_a_full_precision_range_model_is_not_rounded(birdnet_files):
     assert 1e-5 < np.abs(probabilities(1.0001) - probabilities(1)).max() < 1e-3
 
 
-def test_install_downloads_the_makers_archive(cli, server, birdnet_files, monkeypatch):
+def test_install_downloads_the_makers_archive(cli, publish, birdnet_files):
     labels, archive = (birdnet_files / LABELS).read_text("utf-8"), io.BytesIO()
     with zipfile.ZipFile(archive, "w") as packed:
         packed.write(birdnet_files / AUDIO, "audio-model.tflite")
@@ -116,21 +116,35 @@ def test_install_downloads_the_makers_archive(cli, server, birdnet_files, monkey
         packed.writestr("labels/en_us.txt", labels)
         packed.writestr("labels/de.txt", labels.replace("_Eurasian Blackbird", "_Amsel"))
         packed.writestr("labels/fr.txt", labels[:1000])
-    name = v24.DOWNLOADS[0].name
-    server.files[name], server.faults[name] = archive.getvalue(), [503]
-    monkeypatch.setattr(v24, "ADDRESS", server.url)
-    monkeypatch.setattr(v24, "DOWNLOADS", (Download(name, archive.tell()),))
+    publish("birdnet-2.4", {v24.PUBLISHED.downloads[0].name: archive.getvalue()})
 
     code, _, err = cli("models", "install", "BirdNET-2.4")
     assert code == 0
     assert "non-commercial" in err
     assert "fr.txt: has" in err
-    assert cli("models", "use", "birdnet-2.4").code == 0
     may = cli("species", "--lat", 52.1, "--lon", 4.5, "--date", "2026-05-03", "--locale", "de").out
     assert "Turdus merula,Amsel" in may
     assert "Apus apus" in may
     assert "Cardinalis cardinalis" not in may
-    assert "Apus apus" not in cli("species", "--lat", 52.1, "--lon", 4.5, "--date", "2026-01-15").out
+    assert "Delichon urbicum" not in cli("species", "--lat", 60, "--lon", 10, "--date", "2026-01-15").out
+
+
+@pytest.mark.parametrize(
+    ("name", "latitude", "longitude", "faint", "clear"),
+    [
+        ("Turdus merula", 52.1, 5, True, True),
+        ("Strix aluco", 52.1, 5, False, True),
+        ("Caprimulgus europaeus", 43.8, 4.05, False, True),
+        ("Gymnasio nudipes", 18.27, -65.68, False, True),  # The range model has no data on it.
+        ("Cardinalis cardinalis", 52.1, 5, False, False),
+    ],
+)
+def test_a_clear_call_of_an_uncommon_bird_is_expected(birdnet, name, latitude, longitude, faint, clear):
+    prior = birdnet.prior([Metadata(datetime.date(2026, 4, 25), latitude=latitude, longitude=longitude)])
+    range_score = prior.range_score[0, NameIndex(birdnet.card.species).find(name)]
+    assert is_expected(np.array([0.5, 0.9]), range_score).tolist() == [faint, clear]
+    assert is_expected(0.5, range_score, listed=True)
+    assert is_expected(0.5, range_score, range_threshold=0)
 
 
 def test_engines_and_voices_are_not_species(birdnet):

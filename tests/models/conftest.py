@@ -1,24 +1,33 @@
+import hashlib
 import threading
-from collections import defaultdict
+from collections import defaultdict, namedtuple
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 import pytest
 
 from birdid import fetch
+from birdid.models import source
+from birdid.models.install import PUBLISHED
 from tests.birdnet import birdnet, birdnet_files, peer  # noqa: F401
+
+Asked = namedtuple("Asked", "name start agent")
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         name = unquote(urlsplit(self.path).path[1:])
-        self.server.asked.append(name)
+        start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").removesuffix("-"))
+        self.server.asked.append(Asked(name, start, self.headers["User-Agent"]))
         content, faults = self.server.files.get(name), self.server.faults[name]
         fault = faults.pop(0) if faults else 404 if content is None else None
-        if isinstance(fault, int):
-            self.send_error(fault)
+        if isinstance(fault, int) or start >= len(content):
+            self.send_error(fault or 416)
             return
-        self.send_response(200)
+        if fault == "ignores ranges":
+            start, fault = 0, None
+        content = content[start:]
+        self.send_response(206 if start else 200)
         if fault != "cut, of no stated length":
             self.send_header("Content-Length", str(len(content)))
         self.end_headers()
@@ -41,3 +50,20 @@ def server(monkeypatch):
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def publish(server, monkeypatch):
+    """`publish(name, files)` makes the loopback server the Zenodo of a model, with these files."""
+    monkeypatch.setattr(source, "ZENODO", server.url.rstrip("/"))
+
+    def put(name, files):
+        downloads = []
+        for file, content in files.items():
+            downloads.append(
+                source.on_zenodo(1, file, f"md5:{hashlib.md5(content).hexdigest()}", len(content))
+            )
+            server.files[f"records/1/files/{file}"] = content
+        monkeypatch.setitem(PUBLISHED, name, PUBLISHED[name]._replace(downloads=tuple(downloads)))
+
+    return put

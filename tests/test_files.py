@@ -1,0 +1,53 @@
+import errno
+from pathlib import Path
+from unittest.mock import Mock
+
+import pytest
+
+from birdid import files
+from birdid.cli.console import with_flags
+from birdid.files import WriteError, replacing
+
+
+@pytest.fixture
+def table(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_WAITS_S", (0, 0))
+    (tmp_path / "species.csv").write_text("earlier")
+    return tmp_path / "species.csv"
+
+
+def test_a_full_disk_names_the_users_file_and_keeps_it(table):
+    with (
+        pytest.raises(WriteError, match=r"species\.csv could not be written: the disk is full"),
+        replacing(table),
+    ):
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert [path.read_text() for path in table.parent.iterdir()] == ["earlier"]
+
+
+def test_a_table_that_is_open_elsewhere_is_named(table, monkeypatch):
+    def refuse(source, target):
+        raise PermissionError(errno.EACCES, "Access is denied", source)
+
+    monkeypatch.setattr(Path, "replace", refuse)
+    with pytest.raises(WriteError, match=r"species\.csv could not .* Excel"), replacing(table) as temporary:
+        temporary.write_text("later")
+    assert [path.read_text() for path in table.parent.iterdir()] == ["earlier"]
+
+
+def test_a_virus_scanner_s_moment_is_waited_for(table, monkeypatch):
+    moved = Mock(side_effect=[PermissionError, None])
+    monkeypatch.setattr(Path, "replace", moved)
+    with replacing(table) as temporary:
+        temporary.touch()
+    assert moved.call_count == 2
+
+
+def test_an_inputs_failure_is_not_blamed_on_the_output(table):
+    with pytest.raises(FileNotFoundError), replacing(table):
+        table.with_name("absent.wav").read_bytes()
+
+
+def test_the_command_line_shows_options_as_flags():
+    shown = with_flags("Give `min_confidence=` or `overlap=1.5` for the split `train`")
+    assert shown == "Give --min-confidence or --overlap 1.5 for the split `train`"
