@@ -1,21 +1,28 @@
-"""Builds birdid/taxonomy/taxonomy.tsv: python scripts/build_name_table.py ../shared/data/taxonomy
+"""Builds taxonomy.tsv and groups.tsv: python scripts/build_name_table.py ../shared/data/taxonomy
 
-Each line joins a species of eBird 2021 to a species of eBird 2025 that shares birds with it. The lines are
-in taxonomic order, so that relatives stand together.
+A line of taxonomy.tsv joins a species of eBird 2021 to a species of eBird 2025 that shares birds with it. The
+lines are in taxonomic order, so that relatives stand together.
 """
 
 import csv
+import re
 import sys
 from collections import defaultdict
 from pathlib import Path
 
-TABLE = Path(__file__).resolve().parents[1] / "birdid" / "taxonomy" / "taxonomy.tsv"
+FOLDER = Path(__file__).resolve().parents[1] / "birdid" / "taxonomy"
 HEADER = """\
 # birdid name table 1. Built by scripts/build_name_table.py; do not edit.
 # Names and codes: eBird/Clements taxonomy, 2021 and 2025, Cornell Lab of Ornithology.
 # Banding codes: The Institute for Bird Populations (P. Pyle and D. DeSante), 2021.
 # Columns: scientific name, common name and code in 2025; the same in 2021 ("=": unchanged); other names
 # of the 2025 species; other names of the 2021 species.
+"""
+GROUPS_HEADER = """\
+# Built by scripts/build_name_table.py; do not edit. eBird/Clements taxonomy 2025, Cornell Lab of Ornithology.
+# genera: an order or a family; its genera.
+# group: the English name or the code of a slash or a "sp."; its scientific name.
+# subspecies: a subspecies written as a species, as other lists may rank it; its species.
 """
 NAMES = ("SCI_NAME", "PRIMARY_COM_NAME", "SPECIES_CODE")
 
@@ -83,10 +90,8 @@ def other_names(new: Taxa, old: Taxa, banding: Taxa) -> dict[tuple[str, str], li
     return names
 
 
-def build(folder: Path) -> str:
-    new = read(folder / "eBird_taxonomy_v2025-4.csv", "SPECIES_CODE")
-    old = read(folder / "eBird_Taxonomy_v2021.csv", "SPECIES_CODE")
-    others = other_names(new, old, read(folder / "IBP-AOS-LIST21.csv", "SPEC"))
+def taxonomy_table(new: Taxa, old: Taxa, banding: Taxa) -> str:
+    others = other_names(new, old, banding)
     lines = []
     for new_code, old_code in overlaps(new, old):
         now = [new[new_code][column] if new_code else "" for column in NAMES]
@@ -98,5 +103,42 @@ def build(folder: Path) -> str:
     return HEADER + "".join(line for _, line in sorted(lines))
 
 
+def groups_table(new: Taxa, banding: Taxa) -> str:
+    genera, species_of_binomial, lines = defaultdict(set), defaultdict(set), []
+    for code, row in new.items():
+        genus, *epithets = row["SCI_NAME"].split()
+        if row["CATEGORY"] == "species":
+            genera[row["ORDER"]].add(genus)
+            genera[row["FAMILY"].split()[0]].add(genus)
+        elif row["CATEGORY"] in ("slash", "spuh"):
+            # The taxonomy does not say which birds a subfamily holds, but its English name does.
+            group = row["PRIMARY_COM_NAME"] if genus.endswith("inae") else row["SCI_NAME"]
+            lines += [f"group\t{name}\t{group}" for name in (row["PRIMARY_COM_NAME"], code) if name != group]
+        elif row["CATEGORY"] == "issf":
+            for epithet in set(re.findall(r"\b[a-z]{3,}", " ".join(epithets[1:]))) - {epithets[0]}:
+                species_of_binomial[f"{genus} {epithet}"].add(f"{genus} {epithets[0]}")
+    lines += [
+        f"group\t{code}\t{row['COMMONNAME']}"
+        for code, row in banding.items()
+        if row["COMMONNAME"].startswith("Unidentified")
+    ]
+    lines += [f"genera\t{name}\t{'|'.join(sorted(members))}" for name, members in genera.items()]
+    lines += [
+        f"subspecies\t{binomial}\t{min(species)}"
+        for binomial, species in sorted(species_of_binomial.items())
+        if len(species) == 1
+    ]
+    return GROUPS_HEADER + "\n".join(lines) + "\n"
+
+
+def main(source: Path) -> None:
+    new = read(source / "eBird_taxonomy_v2025-4.csv", "SPECIES_CODE")
+    old = read(source / "eBird_Taxonomy_v2021.csv", "SPECIES_CODE")
+    banding = read(source / "IBP-AOS-LIST21.csv", "SPEC")
+    tables = {"taxonomy.tsv": taxonomy_table(new, old, banding), "groups.tsv": groups_table(new, banding)}
+    for name, text in tables.items():
+        (FOLDER / name).write_text(text, encoding="utf-8", newline="\n")
+
+
 if __name__ == "__main__":
-    TABLE.write_text(build(Path(sys.argv[1])), encoding="utf-8", newline="\n")
+    main(Path(sys.argv[1]))

@@ -1,18 +1,30 @@
-"""One file of timed labels or detections: CSV, Raven, Audacity, Kaleidoscope, Kaggle or BirdCLEF lines."""
+"""One file of timed labels or detections: CSV, Raven, Audacity, HawkEars, Kaleidoscope, Kaggle, BirdCLEF."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from birdid.datasets.manifest import FILE_HEADINGS, SPECIES_COLUMNS, row_species
+from birdid.datasets.columns import (
+    FILE_HEADINGS,
+    SPECIES_COLUMNS,
+    VERDICT_COLUMNS,
+    blank_verdict,
+    judged_species,
+    row_call_type,
+    row_species,
+    row_verdict,
+)
 from birdid.errors import BirdidError
 from birdid.tables import values
 from birdid.tables.reader import Row, RowError, Table, empty_table, find_header, read_table
-from birdid.tables.source import Grid, open_source
-from birdid.taxonomy.names import identify
+from birdid.tables.source import Grid, TableSource, open_source
+from birdid.taxonomy.names import identify, is_word_as_code
 from birdid.taxonomy.species import Species
+from birdid.wording import counted
 
 COLUMNS = {
     "path": ["Begin Path", *FILE_HEADINGS, "Begin File", "IN FILE", "sound.files", "file_id", "audio_id"],
@@ -23,9 +35,15 @@ COLUMNS = {
     "file_offset": ["File Offset (s)"],
     **SPECIES_COLUMNS,
     "ebird_code": [*SPECIES_COLUMNS["ebird_code"], "Species eBird Code"],
-    "species": [*SPECIES_COLUMNS["species"], "labels", "tag", "MANUAL ID", "TOP1MATCH", "AUTO ID"],
+    "species": [*SPECIES_COLUMNS["species"], "labels", "tag", "MANUAL ID", "TOP1MATCH", "AUTO ID", "name"],
     "confidence": ["score", "probability", "TOP1DIST"],
     "site": ["site_id", "recordist", "device"],
+    **VERDICT_COLUMNS,
+    "call_type": ["vocalization", "vocalization_type", "sound_type", "song_type"],
+    "comment": ["comments", "notes", "note", "remarks"],
+    "reviewer": ["observer", "annotator", "validator"],
+    "low_hz": ["Low Freq (Hz)", "low_freq"],
+    "high_hz": ["High Freq (Hz)", "high_freq"],
     "selection": [],
     "seconds": [],
     "birds": [],
@@ -34,7 +52,8 @@ COLUMNS = {
 COLUMNS["start_s"] += ["start_time", "begin_time", "onset", "offset"]
 COLUMNS["end_s"] += ["end_time", "stop_time", "offset"]
 _KAGGLE_SEGMENT_S = 5
-_AUDACITY_LINE = re.compile(r'^[ "]*\d[-+\d.,eE]*[ "]*\t[ "]*\d[-+\d.,eE]*[ "]*(\t|$)', re.MULTILINE)
+_NUMBER = re.compile(r"\d[-+\d.,eE]*")
+_SCORE_IN_LABEL = re.compile(r"(.+); ?([01](?:[.,]\d+)?)")
 _TIMED_SUBMISSION = re.compile(r"^([^;\n]+;\d+:\d\d:\d\d)-(?=\d+:\d\d:\d\d;)", re.MULTILINE)
 _RANKED_SUBMISSION = re.compile(r"\s*[^;\n]+;[^;\n\d][^;\n]*;[-+.,\deE]+;\d+\s")
 
@@ -44,6 +63,20 @@ class Event(NamedTuple):
     end_s: float
     species: Species
     confidence: float = 1.0
+    call_type: str = ""
+
+
+class Annotation(NamedTuple):
+    """What one row says of one species, before its verdict is applied."""
+
+    file: str
+    """As the table names the recording: empty where it names none."""
+    event: Event
+    verdict: str
+    """`right`, `wrong`, `unsure` or `other`. Empty for a detection that nobody has checked."""
+    other_species: Species | None
+    row: Row
+    """For `row.where`, and for the columns `comment`, `reviewer`, `low_hz` and `high_hz`."""
 
 
 @dataclass
@@ -51,38 +84,53 @@ class LabelFile:
     path: Path
     scored: bool
     """Whether it has confidences, as a tool's detections do."""
+    reviewed: bool
+    """Whether it has verdicts."""
     events: dict[str, list[Event]] = field(default_factory=dict)
     """By recording, as the file names it: "" where it names none."""
     sites: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    """A message for each row that was left out."""
+    notes: list[str] = field(default_factory=list)
 
 
-def _without_header(path: Path, text: str, separator: str, headings: list[str]) -> Table:
+def _without_header(grid: Grid, headings: list[str]) -> Table:
     # Audacity gives a label's frequencies on a line of their own, after a backslash.
-    grid = Grid(path, text, separator)
-    rows = [(n, cells) for n, cells in grid.rows() if len(cells) > 1 and cells[0] != "\\"]
+    rows = [(number, cells) for number, cells in grid.rows() if len(cells) > 1 and cells[0] != "\\"]
+    for _, cells in rows:
+        if len(cells) == 3 and (scored := _SCORE_IN_LABEL.fullmatch(cells[2])):  # HawkEars: AMRO;0.950
+            cells[2:] = scored.groups()
     table = empty_table(grid, headings[: max((len(cells) for _, cells in rows), default=0)], COLUMNS)
     table.rows = [Row(table, number, cells) for number, cells in rows]
     return table
 
 
-def _table(path: Path, timed: bool) -> Table:
+def _audacity_track(source: TableSource) -> Grid | None:
+    for grid in source.grids:
+        if grid.separator in ("\t", ""):
+            early = (cells[:2] for _, cells in islice(grid.rows(), 30) if len(cells) > 1)
+            if any(all(map(_NUMBER.fullmatch, times)) for times in early):
+                return grid
+    is_empty = source.path.suffix.lower() == ".txt" and not (source.text or "").strip()
+    return Grid(source.path, []) if is_empty else None
+
+
+def read_label_table(path: Path, timed: bool = True) -> Table:
+    """Any of the formats, with the headings of `COLUMNS`."""
     source = open_source(path)
     text = source.text or ""
     if _TIMED_SUBMISSION.search(text[:10_000]):
-        text = _TIMED_SUBMISSION.sub(r"\1;", text)
-        return _without_header(path, text, ";", ["path", "start_s", "end_s", "species", "confidence"])
+        grid = Grid(path, _TIMED_SUBMISSION.sub(r"\1;", text), ";")
+        return _without_header(grid, ["path", "start_s", "end_s", "species", "confidence"])
     if not timed and _RANKED_SUBMISSION.match(text + "\n"):
-        return _without_header(path, text, ";", ["path", "species", "confidence"])
-    has_header = len(find_header(source, COLUMNS)) > 1
-    is_empty_track = not text.strip() and path.suffix.lower() == ".txt"
-    if not has_header and (is_empty_track or _AUDACITY_LINE.search(text[:10_000])):
-        return _without_header(path, text, "\t", ["start_s", "end_s", "species", "confidence"])
+        return _without_header(Grid(path, text, ";"), ["path", "species", "confidence"])
+    if len(find_header(source, COLUMNS)) < 2 and (track := _audacity_track(source)):
+        return _without_header(track, ["start_s", "end_s", "species", "confidence"])
     times = [("start_s", "seconds"), ("end_s", "duration_s", "seconds")] if timed else []
     table = read_table(source, COLUMNS, times)
     if table.rows and not any(column in table for column in (*SPECIES_COLUMNS, "birds")):
-        found = ", ".join(table.headings)[:200]
-        raise BirdidError(f"{path}, row {table.header_row}: no column species or label among: {found}")
+        where, found = table.grid.where(table.header_row), ", ".join(table.headings)[:200]
+        raise BirdidError(f"{where}: no column species or label among: {found}")
     return table
 
 
@@ -103,7 +151,7 @@ def _span(row: Row) -> tuple[float, float]:
 
 def _species(row: Row) -> list[Species]:
     several = row["birds"].split() or (row["species"].split(";") if ";" in row["species"] else [])
-    if several:
+    if several and not row["scientific_name"]:
         return [identify(name) for name in several if name.strip()]
     return [species] if (species := row_species(row)) else []
 
@@ -121,7 +169,7 @@ def _events(row: Row, timed: bool, detections: bool) -> list[Event]:
         if given is None:
             raise RowError(f"{row.where}: no confidence")
         confidence = given
-    return [Event(*span, one, confidence) for one in species]
+    return [Event(*span, one, confidence, row_call_type(row)) for one in species]
 
 
 def _check_raven_times(table: Table, labels: LabelFile) -> None:
@@ -135,26 +183,62 @@ def _check_raven_times(table: Table, labels: LabelFile) -> None:
         )
 
 
+def _file_name(row: Row) -> str:
+    return f"{row['folder']}/{row['path']}" if row["folder"] and row["path"] else row["path"]
+
+
+def annotations(table: Table, problems: list[str]) -> Iterator[Annotation]:
+    """The rows of `read_label_table` with their verdicts. Those that cannot be read go to `problems`."""
+    blank = blank_verdict(table)
+    for row in table.rows:
+        try:
+            verdict, other = row_verdict(row, blank)
+            for event in _events(row, timed=True, detections=False):
+                yield Annotation(_file_name(row), event, verdict, other, row)
+        except RowError as error:
+            problems.append(f"{error}; left out")
+
+
+def _notes(table: Table, verdicts: Counter[str]) -> list[str]:
+    names = {name.strip() for row in table.rows for name in row["species"].split(";")}
+    words = sorted(filter(is_word_as_code, names))
+    notes = [f"{table.path}: {word} is read as the banding code of {identify(word).name}" for word in words]
+    if verdicts["wrong"]:
+        notes.append(f"{table.path}: not counted as calls: {counted(verdicts['wrong'], 'row')} marked wrong")
+    if doubtful := verdicts["unsure"] + verdicts[""]:
+        notes.append(f"{table.path}: not counted either way: {counted(doubtful, 'row')} unsure or unchecked")
+    return notes
+
+
 def read_labels(path: Path, detections: bool = False, timed: bool = True) -> LabelFile:
-    """Confidences are read only from `detections`. Unless `timed`, times are neither needed nor read."""
-    table = _table(path, timed)
+    """Confidences are read only from `detections`, and verdicts only from labels.
+
+    Unless `timed`, times are neither needed nor read.
+    """
+    table = read_label_table(path, timed)
     if detections and "TOP2DIST" in table:
         raise BirdidError(f"{path}: Kaleidoscope's cluster distances are not confidences")
-    labels = LabelFile(path, "confidence" in table, problems=list(table.problems))
+    reviewed = any(row["verdict"] for row in table.rows)
+    labels = LabelFile(path, "confidence" in table, reviewed, problems=list(table.problems))
     if "path" not in table or not table.rows:
         labels.events[""] = []
+    blank, verdicts = blank_verdict(table), Counter[str]()
     for row in table.rows:
-        name = f"{row['folder']}/{row['path']}" if row["folder"] and row["path"] else row["path"]
         try:
             events = _events(row, timed, detections)
+            if events and not detections:
+                verdict, other = row_verdict(row, blank)
+                events = [one._replace(species=judged_species(one.species, verdict, other)) for one in events]
+                verdicts[verdict] += 1
         except RowError as error:
             labels.problems.append(f"{error}; left out")
             continue
-        labels.events.setdefault(name, []).extend(events)
+        labels.events.setdefault(_file_name(row), []).extend(events)
         if row["site"]:
-            labels.sites[name] = row["site"]
+            labels.sites[_file_name(row)] = row["site"]
     # Raven lists a selection once for each view.
     labels.events = {name: list(dict.fromkeys(events)) for name, events in labels.events.items()}
+    labels.notes = [] if detections else _notes(table, verdicts)
     if timed:
         _check_raven_times(table, labels)
     return labels

@@ -12,7 +12,9 @@ from typing import NamedTuple
 from birdid.audio.find import AUDIO_SUFFIXES
 from birdid.datasets.recording import Recording
 
-_LABELS_SUFFIX = re.compile(r"[-_ ](labels?|annotations?|selections?)$", re.IGNORECASE)
+_LABELS_SUFFIX = re.compile(
+    r"[-_ ](labels?|annotations?|selections?|scores|detections|results|HawkEars)$", re.IGNORECASE
+)
 
 
 def _parts(path: str) -> tuple[str, ...]:

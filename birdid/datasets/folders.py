@@ -1,5 +1,6 @@
 """Class folders: a folder for each species, perhaps inside `train`, `valid` and `test`."""
 
+import re
 from pathlib import Path
 
 import msgspec
@@ -8,32 +9,53 @@ from birdid.audio.find import as_unicode, find_audio
 from birdid.datasets.manifest import SPLITS
 from birdid.datasets.recording import Dataset
 from birdid.datasets.sidecars import describe
-from birdid.taxonomy.names import identify, is_unidentified
+from birdid.taxonomy.ebird import taxonomy
+from birdid.taxonomy.names import identify_call, is_unidentified, meanings
 from birdid.taxonomy.species import Species
 
 _WRAPPERS = {"audio", "data", "recordings", "clips", "wav", "train_audio", "train_short_audio"}
 
 
-def _folder_species(name: str) -> list[Species]:
+def _label(name: str) -> tuple[Species, str]:
+    """A folder's species and call type."""
+    species, call_type = identify_call(name)
+    genus = re.fullmatch(r"([A-Z][a-z]+) spp?\.?", species.scientific_name)
+    if genus and not is_unidentified(Species(genus[1])):
+        return Species(genus[1], species.name), call_type  # Whoever made `Myotis sp.` wants that class.
+    # Any small word may be a call type here, as in `Parus major_teacher`. A capital starts a common name.
+    first, _, last = name.rpartition("_")
+    if not call_type and last[:1].islower() and " " in first and not taxonomy().named(last):
+        whole, _ = identify_call(first)
+        if meanings(whole):
+            return whole, last
+    return species, call_type
+
+
+def _folder_labels(name: str) -> list[tuple[Species, str]]:
     """As in BirdNET-Analyzer, commas join several labels, and a leading minus means "not this species"."""
     parts = name.split(",")
-    labels = parts if all("_" in part for part in parts) else [name]
-    named = (identify(label) for label in labels if not label.startswith("-"))
-    return [species for species in named if species.kind != "noise"]
+    names = parts if all("_" in part for part in parts) else [name]
+    labels = (_label(one) for one in names if not one.startswith("-"))
+    return [(species, call_type) for species, call_type in labels if species.kind != "noise"]
 
 
 def read_class_folders(folder: Path) -> Dataset:
     recordings, problems = [], []
     for path in find_audio([folder]):
-        above = path.relative_to(folder).parent.parts
-        label = next((name for name in above if name.lower() not in {*SPLITS, *_WRAPPERS}), "")
+        above = [as_unicode(name) for name in path.relative_to(folder).parent.parts]
+        name, *inner = [name for name in above if name.lower() not in {*SPLITS, *_WRAPPERS}] or [""]
         split = next((SPLITS[name.lower()] for name in above if name.lower() in SPLITS), "")
-        species = _folder_species(as_unicode(label))
-        if not label or any(map(is_unidentified, species)):
+        labels = _folder_labels(name) if name else []
+        if not name or any(is_unidentified(species) for species, _ in labels):
             problems.append(f"{path}: not in a folder that is named after a species; left out")
             continue
-        first, others = next(iter(species), None), tuple(species[1:])
+        species, call_type = labels[0] if labels else (None, "")
+        if species and inner and not call_type:
+            _, call_type = identify_call(f"{species.scientific_name}_{inner[0]}")
+        others = tuple(other for other, _ in labels[1:])
         recordings.append(
-            msgspec.structs.replace(describe(path), species=first, background=others, split=split)
+            msgspec.structs.replace(
+                describe(path), species=species, call_type=call_type, background=others, split=split
+            )
         )
     return Dataset(recordings, problems, len(problems))

@@ -12,22 +12,26 @@ from typing import Any
 import msgspec
 
 from birdid.audio.find import as_unicode
+from birdid.datasets.columns import (
+    FILE_HEADINGS,
+    SPECIES_COLUMNS,
+    VERDICT_COLUMNS,
+    blank_verdict,
+    judged_species,
+    listed_species,
+    row_call_type,
+    row_species,
+    row_verdict,
+)
 from birdid.datasets.recording import Dataset, Recording
 from birdid.tables import values
 from birdid.tables.reader import Row, RowError, Table, heading_key, read_table
 from birdid.tables.time_and_place import Metadata
 from birdid.tables.writer import write_csv
-from birdid.taxonomy.names import identify, identify_fields, is_unidentified
+from birdid.taxonomy.names import identify, is_unidentified
 from birdid.taxonomy.species import Species
 
 MANIFEST_NAME = "recordings.csv"
-SPECIES_COLUMNS = {
-    "scientific_name": ["sci_name", "latin_name", "scientific"],
-    "common_name": ["english_name", "VernacularNames", "common"],
-    "ebird_code": ["species_code", "code", "alpha_code"],
-    "species": ["species_name", "label", "primary_label", "class", "annotation"],
-}
-FILE_HEADINGS = ["filepath", "file", "filename", "audio_path", "audio_file", "audio", "recording"]
 COLUMNS = {
     "path": FILE_HEADINGS,
     **SPECIES_COLUMNS,
@@ -48,7 +52,8 @@ COLUMNS = {
     "end_s": [],
     "class_id": [],
     "duration_s": ["duration"],
-    "verdict": [],
+    **VERDICT_COLUMNS,
+    "call_type": [],
     "absent": [],
 }
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
@@ -59,27 +64,6 @@ def is_foreign(table: Table) -> bool:
     """BirdCLEF's and Kaggle's tables have many more columns, and free text that nobody will correct."""
     headings = {heading_key(cell) for cell in table.headings}
     return bool(headings & {"mediaid", "primarylabel"})
-
-
-def row_species(row: Row) -> Species | None:
-    """What a row's name columns say, or None if they are empty."""
-    scientific, common, code, label = (row[column] for column in SPECIES_COLUMNS)
-    if row["genus"] and label.partition(".")[0].islower() and " " not in label:
-        scientific, label, common = scientific or f"{row['genus']} {label}", "", common.split(",")[0]
-    if label and not scientific:
-        named = identify(label)
-        if named.code or not (common or code):
-            return named
-    return identify_fields(scientific, common, code) if scientific or common or code else None
-
-
-def listed_species(text: str) -> list[Species]:
-    """Names parted by semicolons or commas, or Kaggle's Python lists."""
-    if text.startswith("["):
-        names = [quoted[1] for quoted in re.findall(r"""(['"])(.+?)\1(?=[,\]])""", text)]
-    else:
-        names = text.split(";" if ";" in text or "_" in text else ",")
-    return [identify(name) for name in names if not values.is_missing(name)]
 
 
 def row_metadata(row: Row, problems: list[str], foreign: bool) -> Metadata:
@@ -121,19 +105,31 @@ def _locate(row: Row, foreign: bool) -> Path | None:
     raise RowError(f"{row.where}: no such file: {folder / row['path']}")
 
 
-def read_row(row: Row, problems: list[str], foreign: bool) -> Recording:
-    """Raises RowError if the row is of no use. Lesser faults go to `problems`."""
-    # A rejected detection says which species is `absent`, and names no other.
-    species = row_species(row) or (identify("noise") if row["absent"] else None)
-    if species is None or is_unidentified(species):
+def _foreground(row: Row, blank: str) -> Species:
+    species = row_species(row)
+    if "absent" in row.table:
+        # Our own export has applied the verdicts: a rejected detection names only what is absent.
+        species = species or (identify("noise") if row["absent"] else None)
+    elif species:
+        species = judged_species(species, *row_verdict(row, blank))
+    if species is None:
         raise RowError(f"{row.where}: no species (for sound without one, write noise)")
+    if is_unidentified(species):
+        raise RowError(f"{row.where}: {species.scientific_name} is not identified to species")
+    return species
+
+
+def read_row(row: Row, problems: list[str], foreign: bool, blank: str = "right") -> Recording:
+    """Raises RowError if the row is of no use. Lesser faults go to `problems`. `blank` is the verdict of a
+    row that has none."""
+    species = _foreground(row, blank)
     start_s, end_s = row.seconds("start_s") or 0.0, row.seconds("end_s")
     if end_s is not None and end_s <= start_s:
         raise RowError(f"{row.where}: end_s is not after start_s")
     split = SPLITS.get(row["split"].lower(), "")
     if row["split"] and not split:
         raise RowError(f"{row.where}, split: {row['split']!r} is not train, valid or test")
-    others = (other for other in listed_species(row["background"]) if other.kind != "noise")
+    others = [other for other in listed_species(row["background"]) if other.kind != "noise"]
     return Recording(
         path=_locate(row, foreign),
         species=None if species.kind == "noise" else species,
@@ -147,6 +143,8 @@ def read_row(row: Row, problems: list[str], foreign: bool) -> Recording:
         recordist=row["recordist"],
         license=row["license"],
         class_id=row["class_id"],
+        unidentified=tuple(dict.fromkeys(filter(is_unidentified, others))),
+        call_type=row_call_type(row),
     )
 
 
@@ -173,11 +171,11 @@ def read_manifest(path: Path) -> Dataset:
     for heading in [] if foreign else table.unknown:
         close = difflib.get_close_matches(heading.lower(), [name for name in COLUMNS if name not in table], 1)
         hint = f"; did you mean {close[0]}?" if close else ""
-        problems.append(f"{path}, row {table.header_row}: unknown column {heading!r} is ignored{hint}")
-    recordings = []
+        problems.append(f"{table.grid.where(table.header_row)}: unknown column {heading!r} is ignored{hint}")
+    recordings, blank = [], blank_verdict(table)
     for row in table.rows:
         try:
-            recordings.append(read_row(row, problems, foreign))
+            recordings.append(read_row(row, problems, foreign, blank))
         except RowError as error:
             problems.append(f"{error}; left out")
     left_out = len(table.rows) + len(table.problems) - len(recordings)
@@ -211,7 +209,9 @@ def write_manifest(path: Path, recordings: Iterable[Recording]) -> None:
             "scientific_name": species.scientific_name,
             "common_name": "" if _is_implied(species) and not species.code else species.common_name,
             "ebird_code": species.code,
-            "background": "".join(f"{_label(other)};" for other in recording.background),
+            "background": "".join(
+                f"{_label(other)};" for other in recording.background + recording.unidentified
+            ),
             **recording.metadata._asdict(),
         }
         row |= {name: getattr(recording, name) for name in ("recordist", "license", "id", "group", "split")}

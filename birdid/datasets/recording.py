@@ -29,6 +29,9 @@ class Recording(msgspec.Struct, frozen=True):
     license: str = ""
     class_id: str = ""
     """BirdCLEF's own code for the foreground species, for submission lines."""
+    unidentified: tuple[Species, ...] = ()
+    """Labels such as `Turdus sp.`, of other sounds in it."""
+    call_type: str = ""
 
 
 class Dataset(msgspec.Struct, frozen=True):

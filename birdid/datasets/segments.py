@@ -61,26 +61,47 @@ def _quiet(sounds: Sequence[Event], duration_s: float, most: int) -> list[Span]:
     return pieces[:: math.ceil(len(pieces) / most) or 1]
 
 
-def segments(recording: Recording, events: Sequence[Event], duration_s: float) -> list[Recording]:
+def _rejected(events: Sequence[Event], sounds: Sequence[Event], duration_s: float) -> list[Span]:
+    """The spans that somebody heard and found no species in."""
+    spans = (_widened(event, duration_s) for event in events if event.species.kind == "noise")
+    clear = (span for span in spans if not any(e.start_s < span[1] and e.end_s > span[0] for e in sounds))
+    return _pieces(_merged(clear))
+
+
+def segments(
+    recording: Recording, events: Sequence[Event], duration_s: float, partly_heard: bool = False
+) -> list[Recording]:
     """A segment around each bout of a species, with the others in it as background, and some of the quiet."""
-    sounds = [event for event in events if event.species.kind != "noise" and event.start_s < duration_s]
-    named = [event for event in sounds if not is_unidentified(event.species)]
-    bouts: dict[Species, list[Span]] = defaultdict(list)
-    for event in named:
-        bouts[event.species].append(_widened(event, duration_s))
-    starts, ends = np.array([event[:2] for event in named]).reshape(-1, 2).T
-    labelled: list[tuple[Span, Species | None, tuple[Species, ...]]] = []
-    for species, spans in bouts.items():
-        for span in _pieces(_merged(spans)):
+    events = [event for event in events if event.start_s < duration_s]
+    sounds = [event for event in events if event.species.kind != "noise"]
+    bouts: dict[tuple[Species, str], list[Span]] = defaultdict(list)
+    for event in sounds:
+        if not is_unidentified(event.species):
+            bouts[event.species, event.call_type].append(_widened(event, duration_s))
+    starts, ends = np.array([event[:2] for event in sounds]).reshape(-1, 2).T
+    labelled = []
+    for (species, call_type), spans in bouts.items():
+        for start_s, end_s in _pieces(_merged(spans)):
             heard = dict.fromkeys(
-                named[at].species for at in np.flatnonzero((starts < span[1]) & (ends > span[0]))
+                sounds[at].species for at in np.flatnonzero((starts < end_s) & (ends > start_s))
             )
-            labelled.append((span, species, tuple(other for other in heard if other != species)))
-    labelled += [(span, None, ()) for span in _quiet(sounds, duration_s, max(_FEWEST_QUIET, len(labelled)))]
-    return [
-        msgspec.structs.replace(recording, start_s=span[0], end_s=span[1], species=species, background=others)
-        for span, species, others in sorted(labelled, key=lambda entry: entry[0])
-    ]
+            labelled.append(
+                msgspec.structs.replace(
+                    recording,
+                    start_s=start_s,
+                    end_s=end_s,
+                    species=species,
+                    call_type=call_type,
+                    background=tuple(one for one in heard if one != species and not is_unidentified(one)),
+                    unidentified=tuple(filter(is_unidentified, heard)),
+                )
+            )
+    if partly_heard:
+        quiet = _rejected(events, sounds, duration_s)
+    else:
+        quiet = _quiet(sounds, duration_s, max(_FEWEST_QUIET, len(labelled)))
+    labelled += [msgspec.structs.replace(recording, start_s=start_s, end_s=end_s) for start_s, end_s in quiet]
+    return sorted(labelled, key=lambda one: (one.start_s, one.end_s))
 
 
 def duration_of(recording: Recording) -> float:
@@ -101,5 +122,6 @@ def labelled_segments(labelled: Labelled) -> Dataset:
         problems += past_the_end(recording, events, duration_s)
         # Preparing gives each segment a file of its own; the group still holds them together.
         group = recording.group or (str(recording.path) if len(labelled.events) > 1 else "")
-        recordings += segments(msgspec.structs.replace(recording, group=group), events, duration_s)
+        grouped = msgspec.structs.replace(recording, group=group)
+        recordings += segments(grouped, events, duration_s, index in labelled.partly_heard)
     return Dataset(recordings, problems, left_out)

@@ -13,9 +13,10 @@ from birdid.datasets.file_index import FileIndex, Match
 from birdid.datasets.recording import Recording
 from birdid.datasets.sidecars import describe
 from birdid.errors import BirdidError, UsageError
+from birdid.tables.source import TABLE_SUFFIXES
 from birdid.taxonomy.names import one_record_each
 
-_LABEL_SUFFIXES = {".txt", ".csv", ".tsv"}
+_RARITIES = ("rarities", "rarities.csv")  # What HawkEars sets apart, as birdid does in unexpected.csv.
 
 
 @dataclass
@@ -29,6 +30,8 @@ class Labelled:
     """How many rows or files of labels could not be read."""
     spoilt: set[int] = field(default_factory=set)
     """The recordings whose only file of labels could not be read: they are not known to be quiet."""
+    partly_heard: set[int] = field(default_factory=set)
+    """The recordings whose labels are verdicts on detections: the sound between those is not known."""
     strangers: list[str] = field(default_factory=list)
     """A message for each recording that the labels name, and that is not among `recordings`."""
 
@@ -40,18 +43,21 @@ def _read_folder(
     if detections and (folder / "detections.csv").is_file():
         return [read_labels(folder / "detections.csv", detections, timed)], []
     files, failed = [], []
-    for path in sorted(folder.rglob("[!.]*")):
-        if path.suffix.lower() in _LABEL_SUFFIXES and path.is_file():
+    for path in sorted(folder.rglob("[!.~]*")):  # Excel keeps a `~$` file beside an open workbook.
+        is_set_apart = detections and path.relative_to(folder).parts[0] in _RARITIES
+        if path.suffix.lower() in TABLE_SUFFIXES and path.is_file() and not is_set_apart:
             try:
                 files.append(read_labels(path, detections, timed))
             except BirdidError as error:
                 problems.append(f"{error}; left out")
                 failed.append(path)
     # People's labels and a tool's detections often lie side by side. Only the tool's have confidences.
-    if len({file.scored for file in files if any(file.events.values())}) > 1:
-        kind = "no confidences" if detections else "confidences, as detections do"
+    wanted = [file for file in files if (file.scored if detections else file.reviewed or not file.scored)]
+    labelling = [sum(any(file.events.values()) for file in some) for some in (wanted, files)]
+    if 0 < labelling[0] < labelling[1]:
+        kind = "no confidences" if detections else "confidences, as detections do,"
         problems.append(f"{folder}: the files that have {kind} are not read")
-        files = [file for file in files if file.scored == detections]
+        files = wanted
     return files, failed
 
 
@@ -102,13 +108,15 @@ def attach_labels(
             for at in found:
                 result.events.setdefault(at, []).extend(file.events[name])
                 result.sites[at] = file.sites.get(name, "")
-    result.problems += unread
+            result.partly_heard.update(found if file.reviewed and file.scored else ())
+    result.problems += unread + [note for file in files for note in file.notes]
     # Folders also hold notes and settings. Only a file with a recording's name was meant as its labels.
     result.spoilt = {at for path in failed for at in index.beside(path, source).found} - set(result.events)
     result.left_out = len(unread) + len(result.spoilt)
     same = one_record_each([event.species for events in result.events.values() for event in events])
     result.events = {
-        at: [event._replace(species=same[event.species]) for event in events]
+        # A tool may have written the same detections in several formats.
+        at: list(dict.fromkeys(event._replace(species=same[event.species]) for event in events))
         for at, events in sorted(result.events.items())
     }
     return result
@@ -137,7 +145,8 @@ def read_soundscapes(audio: Path, annotations: Path, all_labelled: bool = False)
         for at in kept
     ]
     events = {position: found.events.get(at, []) for position, at in enumerate(kept)}
-    return Labelled(recordings, events, problems=problems, left_out=found.left_out)
+    partly_heard = {position for position, at in enumerate(kept) if at in found.partly_heard}
+    return Labelled(recordings, events, problems=problems, left_out=found.left_out, partly_heard=partly_heard)
 
 
 def past_the_end(recording: Recording, events: Sequence[Event], duration_s: float) -> list[str]:

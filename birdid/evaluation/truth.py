@@ -8,9 +8,10 @@ from pathlib import Path
 import msgspec
 
 from birdid.datasets.annotations import Event
+from birdid.datasets.columns import FILE_HEADINGS, SPECIES_COLUMNS, listed_species, row_species
 from birdid.datasets.dataset import in_split, read_dataset, resolve
 from birdid.datasets.file_index import FileIndex
-from birdid.datasets.manifest import COLUMNS, FILE_HEADINGS, SPECIES_COLUMNS, listed_species, row_species
+from birdid.datasets.manifest import COLUMNS
 from birdid.datasets.recording import Dataset, Recording, lacking_audio
 from birdid.datasets.species_list import read_species
 from birdid.datasets.timed import read_soundscapes

@@ -14,6 +14,7 @@ from birdid.models.card import AudioMember, Calibration, Card, Frontend
 from birdid.models.probe import answers, check_probabilities, class_output, noise
 from birdid.models.source import Converted
 from birdid.tables.reader import read_text
+from birdid.taxonomy.labels import species_of_labels
 from birdid.taxonomy.names import identify
 
 
@@ -68,7 +69,7 @@ def convert(path: Path, card_path: Path) -> Converted:
         description=typed.description,
         license=typed.license,
         credits=typed.credits,
-        species=tuple(map(identify, labels)),
+        species=tuple(species_of_labels(labels)),
         window_s=typed.window_s,
         audio=(member,),
         calibration=Calibration(competition=float(typed.gives == "softmax-logits")),

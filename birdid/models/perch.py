@@ -11,7 +11,7 @@ from birdid.models.builder import Builder
 from birdid.models.card import AudioMember, Calibration, Card, Frontend
 from birdid.models.probe import answers, class_output, noise
 from birdid.models.source import Converted, Download, Published, Source
-from birdid.taxonomy.names import identify
+from birdid.taxonomy.labels import species_of_labels
 
 _GRAPH, _LABELS = "perch_v2_no_dft.onnx", "labels.csv"
 _GRAPH_SHA256 = "4dcf71c18a147198545944bb5149697e89e3ad2e16637fa8f0edf6d13035a017"
@@ -44,7 +44,7 @@ def convert(source: Source) -> Converted:
         description=PUBLISHED.description,
         license=PUBLISHED.license,
         credits=(_CREDIT,),
-        species=tuple(map(identify, labels)),
+        species=tuple(species_of_labels(labels)),
         window_s=_WINDOW_S,
         audio=(audio,),
         calibration=Calibration(competition=1.0),  # It was trained with a softmax.

@@ -17,6 +17,12 @@ _THOUSANDS = r"[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 _SECONDS_IN = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hr": 3600}
 _SECONDS_IN |= {"hour": 3600, "d": 86400, "day": 86400}
 _METRES_IN_A_FOOT = 0.3048
+_VERDICTS = {
+    "right": "right r y yes true t 1 correct valid ok confirmed verified accepted positive truepositive tp +",
+    "wrong": "wrong w n no false f 0 -1 incorrect invalid rejected negative falsepositive fp",
+    "unsure": "unsure u ? ?? maybe m uncertain unknown unclear possible probable notsure",
+    "other": "other o",
+}
 SLASHED_DATE = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})[-/.] ?(\d{4}|\d{2})(?![\d:])")
 
 Value = TypeVar("Value")
@@ -93,6 +99,15 @@ def parse_confidence(text: str) -> float:
     """`0.8`, `0,8` or `80%`."""
     text = text.strip()
     return _parse_fraction(text[:-1]) / 100 if text.endswith("%") else _parse_fraction(text)
+
+
+def parse_verdict(text: str) -> str:
+    """`right`, `wrong`, `unsure` or `other`, from those or short forms such as `Y`, `n`, `1` and `0`."""
+    word = re.sub(r"[\s_]|[.,]0*$", "", _plain(text).lower())
+    for verdict, spellings in _VERDICTS.items():
+        if word in spellings.split():
+            return verdict
+    raise ValueError(f"{text!r} is not a verdict: write right, wrong, unsure or other")
 
 
 def parse_seconds(text: str, decimal: str | None = None) -> float:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from birdid.taxonomy.ebird import name_key, name_words, taxonomy
-from birdid.taxonomy.names import NameIndex, identify, meanings
+from birdid.taxonomy.names import NameIndex, identify, is_word_as_code, meanings
 from birdid.taxonomy.species import Species
 
 
@@ -55,8 +55,8 @@ class SpeciesSearch:
     def exact(self, text: str) -> Species | None:
         """The species that a whole name or code stands for beyond doubt. Otherwise offer `choices`."""
         species = identify(text)
-        if text.strip().isupper() and taxonomy().is_word(text) and name_key(species.name) != name_key(text):
-            return None  # WREN may be the Wrentit's code, or a word typed in capitals.
+        if is_word_as_code(text):
+            return None
         if (found := self._index.find(text)) is not None:
             return self._index.species[found]
         is_known = species.kind != "wildlife" or bool(meanings(species))

@@ -29,8 +29,8 @@ def is_prepared(folder: Path) -> bool:
     return (folder / _MARKER).is_file()
 
 
-def _decode(stretch: Segment, has_species: bool, folder: Path, sample_rate: int) -> Path:
-    source, start_s, end_s = stretch
+def _decode(segment: Segment, has_species: bool, folder: Path, sample_rate: int) -> Path:
+    source, start_s, end_s = Path(segment.path), segment.start_s, segment.end_s
     with open_audio(source) as audio:
         rate = min(sample_rate, audio.sample_rate)
     status = source.stat()
@@ -59,18 +59,20 @@ def prepare(
     rows = [(Segment(r.path, r.start_s, r.end_s), r) for r in dataset.recordings if r.path]
     if not rows:
         raise BirdidError("the data set names no audio. A table without audio trains the `metadata` recipes.")
-    # Two rows for one stretch of audio must not write the same file at once.
-    has_species = {stretch: bool(row.species) for stretch, row in rows}
+    # Two rows for one segment of audio must not write the same file at once.
+    has_species = {segment: bool(row.species) for segment, row in rows}
     outcomes = attempts(lambda one: _decode(one, has_species[one], folder, sample_rate), has_species)
     decoded, problems = {}, dataset.problems + lacking_audio(dataset.recordings)
-    for done, (stretch, outcome) in enumerate(zip(has_species, outcomes, strict=True), 1):
+    for done, (segment, outcome) in enumerate(zip(has_species, outcomes, strict=True), 1):
         if isinstance(outcome, AudioError):
             problems.append(f"left out {outcome}")
         else:
-            decoded[stretch] = outcome
+            decoded[segment] = outcome
         progress(done, len(has_species))
     recordings = [
-        msgspec.structs.replace(row, path=decoded[at], start_s=0.0, end_s=None, id=row.id or at.path.stem)
+        msgspec.structs.replace(
+            row, path=decoded[at], start_s=0.0, end_s=None, id=row.id or Path(at.path).stem
+        )
         for at, row in rows
         if at in decoded
     ]

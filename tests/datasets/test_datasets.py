@@ -110,7 +110,7 @@ def test_reviewed_detections_say_nothing_of_the_rest_of_a_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("source", "cause"), [("", "no labelled"), ("x", "no such"), ("a.wav", "--annotations")]
+    ("source", "cause"), [("", "no labelled"), ("x", "no such"), ("a.wav", "annotations=")]
 )
 def test_what_is_no_data_set(tmp_path, source, cause):
     audio(tmp_path / "a.wav")

@@ -46,10 +46,9 @@ def test_a_split_is_reported_and_never_guessed():
     )
 
 
-def test_an_old_genus_gets_its_relative_suggested_and_not_its_lookalike():
+def test_an_old_genus_finds_its_relative_and_not_its_lookalike():
     index = NameIndex(map(identify, ["Ardea melanocephala", "Curruca melanocephala"]))
-    assert index.find("Sylvia melanocephala", wider=True) is None
-    assert "did you mean Curruca melanocephala" in index.explain("Sylvia melanocephala")
+    assert index.find("Sylvia melanocephala") == 1
 
 
 def test_a_part_counts_as_its_whole_only_on_request():

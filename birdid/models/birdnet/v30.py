@@ -3,7 +3,6 @@
 import csv
 import hashlib
 import io
-import re
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from birdid.models.card import AudioMember, Card, Frontend, PlaceMember
 from birdid.models.file import names_parts
 from birdid.models.probe import answers, check_probabilities, class_output, noise
 from birdid.models.source import Converted, File, Published, Source, on_zenodo
+from birdid.taxonomy.labels import is_voice
 from birdid.taxonomy.species import Species
 
 _RECORD = 24362980
@@ -29,7 +29,6 @@ _LABELS_CHECKSUM = "88d976477fac81127ac8ac4c215c37749d0a6537944112ea606d321317cb
 _SAMPLE_RATE, _WINDOW_S, _EMBEDDING_SIZE = 32_000, 3, 1280
 _COLUMNS = ("birdnet_id", "scientific_name")
 _NOT_ANIMALS = {"Anthropogenic", "Geophony", "Music"}
-_HUMAN = re.compile(r"human|speech|voice|talk|whisper|laugh", re.IGNORECASE)
 _CREDIT = "Lasseck, Eibl, Klinck and Kahl (2026). BirdNET+ V3.0 model files. doi:10.5281/zenodo.24362980"
 
 Row = dict[str, str]
@@ -86,7 +85,7 @@ def _labels(file: File) -> list[Row]:
 def _species(row: Row) -> Species:
     scientific, common = row["scientific_name"], row.get("common_name") or row["scientific_name"]
     animal = row.get("taxon_group") not in _NOT_ANIMALS
-    if scientific.lower() == "homo sapiens" or (not animal and _HUMAN.search(f"{scientific} {common}")):
+    if scientific.lower() == "homo sapiens" or (not animal and is_voice(f"{scientific} {common}")):
         return Species(scientific, common, kind="human")
     return Species(scientific, common, row.get("ebird_code", ""), "wildlife" if animal else "noise")
 
