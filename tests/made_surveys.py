@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import soundfile
 
+from birdid.evidence.rule import open_evidence
 from birdid.files import fingerprint
 from birdid.inference.embeddings import quantise
 from birdid.models import catalog
 from birdid.sites.context import RecordingContext
-from birdid.store.reader import open_results
 from birdid.store.scores import MODEL, RANK, SCORE, Entry, Settings, Store, portable_path
 from tests.tones import CARDINAL, HERTZ, tone_model
 
@@ -86,10 +86,12 @@ class Survey:
 
     def judge(self, *answers):
         """An answer, an (answer, species) pair or None for each detection in turn."""
-        with open_results(self.folder) as results:
-            for detection, answer in zip(list(results.detections()), answers, strict=False):
+        with open_evidence(self.folder) as evidence:
+            for one, answer in zip(list(evidence.detections(reviewed=False)), answers, strict=False):
                 if answer:
-                    results.judge(detection, *([answer] if isinstance(answer, str) else answer))
+                    verdict = [answer] if isinstance(answer, str) else answer
+                    clip = one.file.recording_id, one.start_s, one.end_s, one.species
+                    evidence.label(*clip, *verdict, picked="sample")
 
     def run(self, format_name, *options):
         return self._cli("export", self.folder, "--format", format_name, "-o", self.out, *options)

@@ -12,10 +12,11 @@ import soundfile
 import typer
 
 from birdid.cli.app import COMMANDS, build_app
+from birdid.evidence.rule import open_evidence
 from birdid.models.catalog import models_folder, use
-from birdid.store.reader import open_results
 from birdid.taxonomy.species import Species
 from tests import tones
+from tests.evidence.conftest import judge
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, tone, tone_model
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -79,8 +80,8 @@ def test_the_commands_of_a_page_work_in_their_order(page, workspace, cli):
         arguments = shlex.split(line, comments=True)[1:]
         parse(arguments.copy())
         if arguments[0] == "review":
-            with open_results(arguments[1]) as results:
-                results.judge(next(iter(results.detections())), "right")
+            with open_evidence(arguments[1]) as evidence:
+                judge(evidence, next(evidence.detections()), "right")
         if not NOT_RUN.search(line):
             outcome = cli(*arguments)
             assert outcome.code == 0, f"{line}\n{outcome.err}"

@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import keyword
 import os
 import sys
 from pathlib import PureWindowsPath
@@ -52,7 +53,8 @@ def build_app(only: str | None = None) -> typer.Typer:
     )
     panels = {name: panel for panel, names in COMMANDS.items() for name in names}
     for name in [only] if only in panels else panels:
-        command = getattr(importlib.import_module(f"birdid.cli.{name}"), name)
+        in_python = f"{name}_" if keyword.iskeyword(name) else name
+        command = getattr(importlib.import_module(f"birdid.cli.{in_python}"), in_python)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, rich_help_panel=panels[name])
         else:

@@ -11,13 +11,20 @@ from birdid.cli.options import AudioFolder, ResultsFolder
 from birdid.errors import UsageError
 
 if TYPE_CHECKING:
+    from birdid.evidence.rule import Evidence
     from birdid.export.job import Outcome
     from birdid.store.reader import Results
     from birdid.taxonomy.species import Species
 
-_FILTERS, _TABLES, _CLIPS = "Filters", "Tables", "Clips"
-_FORMATS = "csv, parquet, raven, audacity, kaleidoscope, birdnet, occupancy, labels or clips"
-_ROWS_ARE = {"occupancy": "row(s)", "labels": "label(s)", "clips": "clip(s)"}
+_FILTERS, _TABLES, _CLIPS = "Filters", "Tables", "Clips and queues"
+_FORMATS = "species, csv, parquet, raven, audacity, kaleidoscope, birdnet, occupancy, labels, clips or queue"
+_ROWS_ARE = {
+    "occupancy": "row(s)",
+    "labels": "label(s)",
+    "clips": "clip(s)",
+    "species": "row(s)",
+    "queue": "clip(s)",
+}
 
 
 def export(
@@ -57,8 +64,23 @@ def export(
         bool, Option("--decimal-comma", help="CSV for an Excel that writes 0,5.", rich_help_panel=_TABLES)
     ] = False,
     per_species: Annotated[
-        int, Option(min=0, help="The most confident so many; 0 for all.", rich_help_panel=_CLIPS)
-    ] = 100,
+        int | None,
+        Option(
+            min=0,
+            help="So many clips; 0 for all. To confirm, at each site.",
+            show_default="100 clips; in a queue 3 to confirm, 40 to calibrate, 20 to learn",
+            rich_help_panel=_CLIPS,
+        ),
+    ] = None,
+    purpose: Annotated[
+        str | None,
+        Option(
+            "--for",
+            help="A queue is for: confirm, calibrate, learn or disagreements.",
+            show_default="confirm",
+            rich_help_panel=_CLIPS,
+        ),
+    ] = None,
     pad: Annotated[float, Option(min=0, max=60, help="Seconds on each side.", rich_help_panel=_CLIPS)] = 0,
     keep_speech: Annotated[
         bool, Option("--keep-speech", help="Also clips in which people are heard.", rich_help_panel=_CLIPS)
@@ -68,27 +90,37 @@ def export(
 
     Example: birdid export results/ --format raven --min-confidence 0.5
     """
+    from birdid.evidence.rule import open_evidence
     from birdid.export import formats
     from birdid.export.job import Options
-    from birdid.store.reader import Filter, open_results
+    from birdid.store.reader import Filter
     from birdid.tables.values import parse_date, parse_option
 
     format_name = format_name.lower()
-    options = Options(per_file, merge, with_unexpected, decimal_comma, per_species, pad, keep_speech)
+    options = Options(
+        per_file=per_file,
+        merge=merge,
+        with_unexpected=with_unexpected,
+        decimal_comma=decimal_comma,
+        unreviewed=unreviewed,
+        purpose=purpose and purpose.lower(),
+        per_species=per_species,
+        pad=pad,
+        keep_speech=keep_speech,
+    )
     first_date, last_date = parse_option("--from", first, parse_date), parse_option("--to", last, parse_date)
     if first_date and last_date and first_date > last_date:
         raise UsageError(f"--from {first_date} is after --to {last_date}")
-    with open_results(folder, audio) as results:
+    with open_evidence(folder, audio) as evidence:
         only = Filter(
-            species=_species(results, species) if species else None,
-            sites=_sites(results, site) if site else None,
+            species=_species(evidence, species) if species else None,
+            sites=_sites(evidence.results, site) if site else None,
             first_date=first_date,
             last_date=last_date,
             min_confidence=min_confidence,
-            reviewed=not unreviewed,
         )
         with progress_bar("Exporting") as progress:
-            outcome = formats.export(results, format_name, output, only, options, progress)
+            outcome = formats.export(evidence, format_name, output, only, options, progress)
     _summarise(outcome, _ROWS_ARE.get(format_name, "event(s)" if merge else "detection(s)"))
 
 
@@ -103,11 +135,11 @@ def _summarise(outcome: "Outcome", rows_are: str) -> None:
         raise typer.Exit(1)
 
 
-def _species(results: "Results", given: list[str]) -> "list[Species]":
+def _species(evidence: "Evidence", given: list[str]) -> "list[Species]":
     from birdid.datasets.species_list import read_species_list
     from birdid.taxonomy.names import NameIndex
 
-    index, found = NameIndex(results.species), []
+    index, found = NameIndex(evidence.species), []
     for text in given:
         if Path(text).is_file():
             listed, problems = read_species_list(Path(text), index)
@@ -118,16 +150,16 @@ def _species(results: "Results", given: list[str]) -> "list[Species]":
             found.append(position)
         else:
             raise UsageError(f"--species: {index.explain(text)}")
-    return [results.species[position] for position in found]
+    return [evidence.species[position] for position in found]
 
 
 def _sites(results: "Results", given: list[str]) -> list[str]:
-    known = list(dict.fromkeys(file.site for file in results.files if file.site))
+    known = list(dict.fromkeys(file.site_or_folder for file in results.files))
     found = []
     for text in given:
         alike = [site for site in known if site.casefold() == text.strip().casefold()]
         if not alike:
-            offered = ", ".join(known[:50]) or "none: give predict --sites"
+            offered = ", ".join(known[:50])
             raise UsageError(f"--site: there is no site '{text}'. The results have {offered}")
         found += [text] if text in known else alike
     return found

@@ -33,7 +33,7 @@ class PipedRows:
             self._sheet.write(ranking_rows(prediction.ranked(top, files)))
         else:
             for batch in prediction.batches(Filter(), _counted(files)):
-                self._sheet.write(outputs.detection_rows(prediction, batch))
+                self._sheet.write(outputs.detection_rows(prediction.species, batch))
         sys.stdout.flush()
 
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from birdid.cli.console import say, warn
+from birdid.evidence.counts import Count, Tally, best_score
+from birdid.evidence.rule import Evidence
 from birdid.files import absolute
 from birdid.models import catalog
 from birdid.models.card import Card
-from birdid.store.counts import Count, Tally, best_score
 from birdid.store.records import Filter
 from birdid.survey import outputs
 from birdid.survey.plan import RunCounts
@@ -26,7 +27,7 @@ _NAMED_UNEXPECTED = 20
 
 
 def summarise(prediction: Prediction, seconds: float) -> None:
-    tally, account, folder = Tally(prediction, Filter()), prediction.counts, prediction.folder
+    tally, account, folder = Tally(prediction.evidence, Filter()), prediction.counts, prediction.folder
     expected, unexpected = tally.expected, tally.unexpected
     say(_model(prediction.card))
     devices = " and ".join(_DEVICES[device] for device in sorted(prediction.devices))
@@ -52,7 +53,7 @@ def summarise(prediction: Prediction, seconds: float) -> None:
 
 
 def summarise_forecast(forecast: "Forecast") -> None:
-    tally, work = Tally(forecast.results, Filter()), _work(forecast.counts)
+    tally, work = Tally(Evidence(forecast.results), Filter()), _work(forecast.counts)
     say(_model(forecast.results.card))
     say(_files(tally))
     _account(tally, forecast.counts, forecast.problems)
@@ -158,7 +159,7 @@ def _why_none(prediction: Prediction, tally: Tally) -> Iterator[str]:
     if tally.unexpected:
         yield "All that was heard is unexpected. Are the date and the signs of the position right?"
     elif silent < readable and species_list != ():
-        if best := best_score(prediction, reviewed=False):
+        if best := best_score(prediction.evidence):
             yield f"The best score is {best.best:.2f}, for {best.species.name}. See --min-confidence."
         yield f"There may be no bird, or none of the model's {_species_count(prediction.card):,} species."
 

@@ -29,11 +29,11 @@ def report(
 
     Example: birdid report results/ --title "Oak Wood, spring 2026"
     """
+    from birdid.evidence.rule import open_evidence
     from birdid.report.page import Options, write_report
-    from birdid.store.reader import open_results
 
-    with open_results(folder, audio) as results, progress_bar("Making clips") as progress:
-        outcome = write_report(results, output, Options(title, min_confidence, clips, keep_speech), progress)
+    with open_evidence(folder, audio) as evidence, progress_bar("Making clips") as progress:
+        outcome = write_report(evidence, output, Options(title, min_confidence, clips, keep_speech), progress)
     megabytes = outcome.path.stat().st_size / 1e6
     say(f"Wrote {outcome.path} ({megabytes:.1f} MB): {outcome.species:,} species, {outcome.clips:,} clip(s)")
     if outcome.notes:

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from birdid.audio.stream import read_mono
 from birdid.errors import AudioError, BirdidError
+from birdid.evidence.rows import Detection
+from birdid.evidence.rule import Evidence
+from birdid.inference.channels import read_scored
 from birdid.inference.scorer import ScoreOptions, Scorer
 from birdid.models import catalog
 from birdid.models.model import Model
-from birdid.store.reader import Detection, Results, SurveyFile
+from birdid.store.reader import Results, SurveyFile
 from birdid.taxonomy.species import Species
 
 SPEECH_CONFIDENCE = 0.1
@@ -39,11 +41,10 @@ class Clip(NamedTuple):
 def read_clip(
     results: Results, detection: Detection, pad_s: float = 0, sample_rate: int | None = None
 ) -> Clip:
-    """The channel that was analysed, or else the mix. Raises AudioError if the audio is gone or changed."""
+    """The signal that was scored. Raises AudioError if the audio is gone or changed."""
     path, channel = results.audio_path(detection.file), results.settings.channel
     start_s = max(detection.start_s - pad_s, 0)
-    chosen = channel if isinstance(channel, int) else None
-    samples, rate = read_mono(path, sample_rate, start_s, detection.end_s + pad_s, chosen)
+    samples, rate = read_scored(path, channel, sample_rate, start_s, detection.end_s + pad_s)
     if not len(samples):
         raise AudioError(path, f"nothing can be read at {start_s:g} s")
     return Clip(detection.file, start_s, samples, rate)
@@ -56,8 +57,8 @@ class SpeechScreen:
     It fails closed: with no model that knows voices, making one raises BirdidError. Threads may share one.
     """
 
-    def __init__(self, results: Results) -> None:
-        self._results = results
+    def __init__(self, evidence: Evidence) -> None:
+        results = self._results = evidence.results
         names = [results.card.name] if _voice_classes(results.species) else []
         self._model = None
         try:
@@ -67,13 +68,13 @@ class SpeechScreen:
             if not names:
                 raise
         self.model_name = " and ".join(dict.fromkeys(names))
-        self._reviewed: dict[str, list[tuple[float, float]]] = defaultdict(list)
-        for verdict in results.verdicts():
-            if verdict.other_species and verdict.other_species.kind == "human":
-                self._reviewed[verdict.file_key].append((verdict.start_s, verdict.end_s))
+        self._reviewed: dict[int, list[tuple[float, float]]] = defaultdict(list)
+        for label in evidence.labels():  # One reviewer is enough, whatever the others say.
+            if label.heard and label.heard.kind == "human":
+                self._reviewed[results.file_by_id[label.recording_id].id].append((label.start_s, label.end_s))
 
     def holds_speech(self, clip: Clip) -> bool:
-        if any(clip.overlaps(*span) for span in self._reviewed.get(clip.file.key, ())):
+        if any(clip.overlaps(*span) for span in self._reviewed.get(clip.file.id, ())):
             return True
         if any(
             confidence >= SPEECH_CONFIDENCE and clip.overlaps(start_s, end_s)

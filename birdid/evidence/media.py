@@ -1,7 +1,6 @@
 """A clip as a picture and as a sound that any browser plays."""
 
 import io
-from typing import NamedTuple
 
 import numpy as np
 import soundfile
@@ -9,8 +8,6 @@ import soxr
 from PIL import Image
 
 from birdid.evidence.clips import Clip
-from birdid.report.charts import Tick, ticks_between
-from birdid.store.reader import Detection
 
 HIGHEST_HZ = 12_000
 
@@ -22,31 +19,13 @@ _INKS = np.array([(255, 255, 255), (168, 205, 200), (48, 124, 128), (14, 54, 74)
 _MOST_GAIN = 30
 
 
-class Axes(NamedTuple):
-    seconds: list[Tick]
-    """From the start of the clip."""
-    kilohertz: list[Tick]
-    before: float
-    """The percentage of the clip that precedes the detection."""
-    after: float
-
-
-def axes(clip: Clip, detection: Detection) -> Axes:
-    length_s = clip.end_s - clip.start_s
-    before, after = (
-        max(s, 0) / length_s for s in (detection.start_s - clip.start_s, clip.end_s - detection.end_s)
-    )
-    kilohertz = ticks_between(0, _top_hz(clip) / 1000, 6)
-    return Axes(ticks_between(0, length_s, 7), kilohertz, round(before * 100, 2), round(after * 100, 2))
-
-
-def _top_hz(clip: Clip) -> float:
+def top_hz(clip: Clip) -> float:
     return min(clip.sample_rate / 2, HIGHEST_HZ)
 
 
 def spectrogram(clip: Clip, width: int, quality: int) -> bytes:
     """WebP, linear in frequency. The background noise sets the white, so faint calls show as well as loud."""
-    samples = soxr.resample(clip.samples - clip.samples.mean(), clip.sample_rate, 2 * _top_hz(clip))
+    samples = soxr.resample(clip.samples - clip.samples.mean(), clip.sample_rate, 2 * top_hz(clip))
     frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, _FFT_SIZE // 2), _FFT_SIZE)
     frames = frames[((np.arange(width) + 0.5) * len(samples) / width).astype(int)]
     decibels = 20 * np.log10(np.abs(np.fft.rfft(frames * np.hanning(_FFT_SIZE))).T + 1e-6)

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from birdid.errors import UsageError
+from birdid.logistic import fit_logistic
 from birdid.models.logits import sigmoid
-from birdid.store.records import ANSWERS
 
+DEFAULT_PRECISION = 0.9
 LEAST_VERDICTS = 20
-LEAST_OF_EACH = 3
+LEAST_RIGHT = 3
 LEAST_ABOVE = 10
 """A threshold needs so many verdicts at or above it, or it would rest on the curve's shape alone."""
 ASSURANCE = 0.75
@@ -59,15 +60,14 @@ class Fit(NamedTuple):
 
 def check_precision(precision: float) -> None:
     if not 0 < precision < 1:
-        raise UsageError(f"--precision is a share between 0 and 1, such as 0.9, and cannot be {precision:g}")
+        raise UsageError(f"`precision=` is a share between 0 and 1, such as 0.9, and cannot be {precision:g}")
 
 
-def sample_of(rows: np.ndarray) -> Sample:
+def sample_of(judged: np.ndarray, is_right: np.ndarray) -> Sample:
     """From ROW records. Verdicts on one bout share one vote: they are mostly on the same sound."""
-    judged = rows[~np.isin(rows["verdict"], [ANSWERS.index(None), ANSWERS.index("unsure")])]
     bouts = judged["file"].astype(int) << 32 | (judged["start_s"] // BOUT_S).astype(int)
     _, bout, sizes = np.unique(bouts, return_inverse=True, return_counts=True)
-    return Sample(judged["confidence"], judged["verdict"] == ANSWERS.index("right"), 1 / sizes[bout])
+    return Sample(judged["confidence"], is_right, 1 / sizes[bout])
 
 
 def step_of(scores: np.ndarray | float) -> np.ndarray:
@@ -91,16 +91,12 @@ def fit_threshold(sample: Sample, counts: np.ndarray, default: float, precision:
     fit = Fit(right, total - right)
     if total < LEAST_VERDICTS:
         return fit._replace(problem=f"too few verdicts, {total} of {LEAST_VERDICTS}")
-    if min(fit.right, fit.wrong) < LEAST_OF_EACH:
-        side = "right" if fit.right > fit.wrong else "wrong"
-        problem = f"one-sided, {max(fit.right, fit.wrong)} of {total} were {side}"
-        return fit._replace(problem=problem, enough=total >= _ENOUGH)
+    if right < LEAST_RIGHT:
+        return fit._replace(problem=f"{fit.wrong} of {total} were wrong", enough=total >= _ENOUGH)
 
-    curves = _credible_curves(sample)
-    # Nothing is known of scores well under the lowest that was checked.
-    lowest = int(step_of(default if 0 <= scores.min() - default <= _NEAR else scores.min()))
+    curves, lowest = _credible_curves(sample), _lowest_step(sample, default)
     precisions = _precisions(curves, counts, lowest)[:, : step_of(scores.max()) - lowest + 1]
-    [chosen] = _first_reaching(np.quantile(precisions, [1 - ASSURANCE], axis=0), precision)
+    [chosen] = _first_reaching(_quantile_of_curves(precisions, 1 - ASSURANCE)[None], precision)
     fit = fit._replace(curves=curves)
     if np.isinf(chosen):
         is_sure = np.quantile(precisions.max(1), INTERVAL[1]) < precision
@@ -111,7 +107,7 @@ def fit_threshold(sample: Sample, counts: np.ndarray, default: float, precision:
 
     ends = np.quantile(_first_reaching(precisions, precision), INTERVAL, method="nearest")
     low, high = min(ends[0], chosen), max(ends[1], chosen)
-    least, most = np.quantile(precisions[:, int(chosen)], INTERVAL).round(3).tolist()
+    least, most = _interval(precisions[:, int(chosen)], sample)
     margin = min(1 - precision, _MARGIN)
     return fit._replace(
         enough=total >= _ENOUGH and least >= precision - margin,
@@ -123,11 +119,44 @@ def fit_threshold(sample: Sample, counts: np.ndarray, default: float, precision:
     )
 
 
+def precision_at(
+    threshold: float, fit: Fit, sample: Sample, counts: np.ndarray, default: float
+) -> tuple[float, float] | None:
+    """The interval of the precision that any threshold gives, if the sample covers it."""
+    step = int(step_of(threshold))
+    if fit.curves is None or step < _lowest_step(sample, default):
+        return None
+    if np.count_nonzero(step_of(sample.scores) >= step) < LEAST_ABOVE:
+        return None
+    return _interval(_precisions(fit.curves, counts, step)[:, 0], sample)
+
+
+def _interval(precisions: np.ndarray, sample: Sample) -> tuple[float, float]:
+    least, most = np.quantile(precisions.astype(float), INTERVAL).tolist()
+    if sample.is_right.all():  # The prior alone would then set the bound, so the exact binomial one caps it.
+        least = min(least, INTERVAL[0] ** (1 / len(sample.scores)))
+    return round(least, 3), round(most, 3)
+
+
+def _lowest_step(sample: Sample, default: float) -> int:
+    """Nothing is known of scores well under the lowest that was checked."""
+    least = sample.scores.min()
+    return int(step_of(default if 0 <= least - default <= _NEAR else least))
+
+
 def _precisions(curves: np.ndarray, counts: np.ndarray, lowest: int) -> np.ndarray:
-    """(curve, threshold), for every step from `lowest` up."""
+    """(curve, threshold), for every step from `lowest` up. Single precision, as each verdict redoes it."""
     downward = np.arange(STEPS, lowest - 1, -1)
-    expected_right = (chance_right(curves, (downward + 0.5) / STEPS) * counts[downward]).cumsum(1)
-    return (expected_right / np.maximum(counts[downward].cumsum(), 1))[:, ::-1]
+    scores, sizes = ((downward + 0.5) / STEPS).astype(np.float32), counts[downward].astype(np.float32)
+    expected_right = (chance_right(curves.astype(np.float32), scores) * sizes).cumsum(1)
+    return (expected_right / np.maximum(sizes.cumsum(), 1))[:, ::-1]
+
+
+def _quantile_of_curves(precisions: np.ndarray, share: float) -> np.ndarray:
+    """As `np.quantile` over the first axis, which takes five times as long."""
+    ordered = np.sort(np.ascontiguousarray(precisions.T))
+    rank, part = divmod(share * (len(precisions) - 1), 1)
+    return (1 - part) * ordered[:, int(rank)] + part * ordered[:, int(rank) + 1]
 
 
 def _first_reaching(precisions: np.ndarray, wanted: float) -> np.ndarray:
@@ -147,12 +176,7 @@ def _credible_curves(sample: Sample) -> np.ndarray:
     )
     design = np.column_stack([np.ones(len(values)), values])
 
-    mode = np.zeros(2)
-    for _ in range(50):
-        chance = sigmoid(design @ mode)
-        curvature = (design.T * (trials * chance * (1 - chance))) @ design + np.diag(_PRIOR_SPREAD**-2)
-        step = np.linalg.solve(curvature, design.T @ (successes - trials * chance) - mode / _PRIOR_SPREAD**2)
-        mode += step / max(np.abs(step).max(), 1)
+    mode, curvature = fit_logistic(design, successes / trials, _PRIOR_SPREAD**-2, row_weights=trials)
 
     # With few verdicts the posterior is skewed, so draws from a wider normal are resampled by their weight.
     random = np.random.default_rng(0)

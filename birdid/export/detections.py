@@ -7,9 +7,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from birdid.errors import BirdidError
+from birdid.evidence.rows import STATUSES, VERDICTS
 from birdid.export.job import FileRows, Job, each_row
 from birdid.export.tools import open_text
-from birdid.store.records import ANSWERS
 from birdid.tables.writer import SheetWriter
 
 COLUMN_TYPES = {
@@ -27,6 +27,7 @@ COLUMN_TYPES = {
     "longitude": "float64",
     "unexpected": "bool",
     "verdict": "string",
+    "status": "string",
 }
 EXCEL_ROWS = 1_048_575
 
@@ -42,17 +43,17 @@ class _WithComma(float):
 
 
 def _records(job: Job, found: Iterable[FileRows]) -> Iterator[tuple]:
-    species = job.results.species
+    species = job.evidence.species
     for file, rows in found:
         place, last_start_s = file.placement, None
-        for _, start_s, end_s, index, confidence, unexpected, verdict in each_row(rows):
+        for _, start_s, end_s, index, confidence, unexpected, verdict, status in each_row(rows):
             if start_s != last_start_s:
                 iso = place.iso_at(start_s)
                 last_start_s, when = start_s, (iso or None, iso[:10] or None, iso[11:19] or None)
             one = species[index]
             yield (
                 *(file.file, start_s, end_s, one.scientific_name, one.common_name, confidence, place.site),
-                *(*when, place.latitude, place.longitude, unexpected, ANSWERS[verdict]),
+                *(*when, place.latitude, place.longitude, unexpected, VERDICTS[verdict], STATUSES[status]),
             )
 
 

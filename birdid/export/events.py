@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from birdid.store.records import ANSWERS
+from birdid.evidence.rows import RIGHT
 
 _TOUCHING_S = 0.0015  # Times are stored to the millisecond.
 
@@ -11,6 +11,7 @@ def merge_windows(rows: np.ndarray) -> np.ndarray:
     """Windows of one species that touch or overlap in a file become one row, with their highest confidence.
 
     An event is "right" if any of its windows is, and else has the verdict of its best window.
+    It has the strongest of their statuses.
     """
     if not len(rows):
         return rows
@@ -23,6 +24,6 @@ def merge_windows(rows: np.ndarray) -> np.ndarray:
     firsts = np.flatnonzero(begins)
     events = rows[np.lexsort((-rows["confidence"], begins.cumsum()))[firsts]]
     events["start_s"], events["end_s"] = rows["start_s"][firsts], np.maximum.reduceat(rows["end_s"], firsts)
-    right = ANSWERS.index("right")
-    events["verdict"][np.logical_or.reduceat(rows["verdict"] == right, firsts)] = right
+    events["verdict"][np.logical_or.reduceat(rows["verdict"] == RIGHT, firsts)] = RIGHT
+    events["status"] = np.minimum.reduceat(rows["status"], firsts)
     return events[np.lexsort((-events["confidence"], events["start_s"], events["file"]))]

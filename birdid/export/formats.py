@@ -7,9 +7,12 @@ from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from birdid.audio.find import CLIPS_MARKER
 from birdid.errors import UsageError
-from birdid.export import detections, label_table, occupancy, sounds, tools
+from birdid.evidence.rule import Evidence
+from birdid.export import detections, label_table, occupancy, pack, sounds, species_table, tools
 from birdid.export.job import FileRows, Job, Options, Outcome
 from birdid.export.naming import UNEXPECTED_FOLDER, Namer, safe_name
 from birdid.export.publish import staging
@@ -70,7 +73,7 @@ def _write_set(write: TableWriter, suffix: str, job: Job, path: Path, found: Ite
 
 
 def _table(write: TableWriter, name: str, suffix: str, *more_options: str) -> Format:
-    options = ("per_file", "merge", "with_unexpected", *more_options)
+    options = ("per_file", "merge", "with_unexpected", "unreviewed", *more_options)
     return Format(partial(_write_tables, write, suffix), name, options)
 
 
@@ -84,12 +87,14 @@ FORMATS = {
         tools.write_kaleidoscope, "BirdNET_Kaleidoscope.csv", ".BirdNET.results.kaleidoscope.csv"
     ),
     "birdnet": _table(tools.write_birdnet, "BirdNET_CombinedTable.csv", ".BirdNET.results.csv"),
-    "occupancy": Format(occupancy.write_occupancy, "occupancy.csv", ("merge",)),
-    "labels": Format(label_table.write_labels, "labels.csv"),
+    "occupancy": Format(occupancy.write_occupancy, "occupancy.csv", ("merge", "unreviewed")),
+    "species": Format(species_table.write_species, "species.csv", ("with_unexpected",)),
+    "queue": Format(pack.write_pack, "queue.csv", ("purpose", "per_species", "keep_speech")),
+    "labels": Format(label_table.write_labels, "labels.csv", ("unreviewed",)),
     "clips": Format(
         sounds.write_clips,
         "clips.csv",
-        ("merge", "with_unexpected", "per_species", "pad", "keep_speech"),
+        ("merge", "with_unexpected", "unreviewed", "per_species", "pad", "keep_speech"),
     ),
 }
 _OPEN_AUDIO = ("raven", "kaleidoscope")
@@ -97,7 +102,7 @@ _OPEN_AUDIO = ("raven", "kaleidoscope")
 
 
 def export(
-    results: Results,
+    evidence: Evidence,
     format_name: str,
     output: str | Path | None = None,
     only: Filter = Filter(),  # noqa: B008 (immutable)
@@ -107,28 +112,31 @@ def export(
     """`output` is a folder, or the file of a combined table. By default: `exports/FORMAT` in the results."""
     if format_name not in FORMATS:
         raise UsageError(f"there is no format '{format_name}'. Choose from: {', '.join(FORMATS)}")
-    chosen = FORMATS[format_name]
+    chosen, results = FORMATS[format_name], evidence.results
     for option, default in Options._field_defaults.items():
         if option not in chosen.options and getattr(options, option) != default:
-            raise UsageError(f"--{option.replace('_', '-')} does not apply to the format {format_name}")
+            flag = "for" if option == "purpose" else option.replace("_", "-")
+            raise UsageError(f"--{flag} does not apply to the format {format_name}")
     check_kept(only.min_confidence, results.settings.floor)
     options = options._replace(per_file=options.per_file or not chosen.name)
-    many_files = options.per_file or format_name == "clips"
+    many_files = options.per_file or format_name in ("clips", "queue")
     folder = Path(output) if output else (results.folder or Path()) / "exports" / format_name
     name, kind = chosen.name or format_name, f"{format_name}-per-file" if options.per_file else format_name
     if _names_a_table(folder, format_name, many_files):
         folder, name, kind = folder.parent, folder.name, safe_name(folder.name)
-    outcome = Outcome(folder if many_files else folder / name, notes=results.caveats())
+    outcome = Outcome(folder if many_files else folder / name, notes=evidence.caveats())
     if format_name == "clips":
         _check_apart_from_recordings(folder, results)
     elif format_name in _OPEN_AUDIO:
         outcome.notes += _missing_audio(results)
-    if format_name != "labels":
-        outcome.notes += _what_else_filters(results, only)
+    if format_name not in ("labels", "queue"):
+        outcome.notes += _not_searched_for(evidence, only)
+    if format_name != "labels" and "unreviewed" in chosen.options and not options.unreviewed:
+        outcome.notes += _what_was_applied(evidence)
     # In a folder of the user's own, the marker would hide their recordings too.
     mark = format_name == "clips" and ((folder / CLIPS_MARKER).exists() or not any(folder.glob("*")))
     with staging(folder, kind) as stage:
-        chosen.write(Job(results, only, options, outcome, progress), stage / name)
+        chosen.write(Job(evidence, only, options, outcome, progress), stage / name)
         if mark:
             (stage / CLIPS_MARKER).touch()
     if format_name == "csv" and not many_files and outcome.rows > detections.EXCEL_ROWS:
@@ -169,15 +177,20 @@ def _missing_audio(results: Results) -> list[str]:
     ]
 
 
-def _what_else_filters(results: Results, only: Filter) -> Iterator[str]:
-    searched = {one.scientific_name for one in compress(results.species, results.counted())}
+def _not_searched_for(evidence: Evidence, only: Filter) -> Iterator[str]:
+    searched = {one.scientific_name for one in compress(evidence.species, evidence.counted())}
     for species in only.species or ():
         if species.scientific_name not in searched:
             yield f"{species.scientific_name} was not searched for: it is not on the run's species list"
-    if only.reviewed:
-        calibrated = sum(row.threshold is not None for row in results.thresholds())
-        if calibrated or results.verdicts():
-            yield (
-                f"Applied {len(results.verdicts()):,} verdict(s) and {calibrated:,} calibrated threshold(s). "
-                "For the rows that predict wrote, add --unreviewed"
-            )
+
+
+def _what_was_applied(evidence: Evidence) -> Iterator[str]:
+    verdicts = len(evidence.labels()) + len(evidence.rejections())
+    calibrated = np.count_nonzero(
+        evidence.cutoffs()[: len(evidence.results.species)] != evidence.results.cutoffs()
+    )
+    if calibrated or verdicts:
+        yield (
+            f"Applied {verdicts:,} verdict(s) and {calibrated:,} calibrated threshold(s). "
+            "For the model's own rows, add --unreviewed"
+        )

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from birdid.evidence.rows import ROW
+from birdid.evidence.rule import Evidence
 from birdid.export.events import merge_windows
 from birdid.progress import Progress
 from birdid.store import queries
 from birdid.store.reader import Filter, Results, SurveyFile
-from birdid.store.records import ROW
 
 FileRows = tuple[SurveyFile, np.ndarray]
 """A file and its detections, as ROW records in order of time."""
@@ -27,8 +28,12 @@ class Options(NamedTuple):
     with_unexpected: bool = False
     """Put unexpected detections among the others, and not in a folder of their own."""
     decimal_comma: bool = False
-    per_species: int = 100
-    """The most confident so many clips, or 0 for all."""
+    unreviewed: bool = False
+    """The model's own detections, whatever the verdicts and their thresholds say."""
+    purpose: str | None = None
+    """What a queue is for."""
+    per_species: int | None = None
+    """So many clips, or 0 for all. None leaves it to the format."""
     pad: float = 0.0
     """Seconds on each side of a clip."""
     keep_speech: bool = False
@@ -48,11 +53,15 @@ class Outcome:
 
 @dataclass
 class Job:
-    results: Results
+    evidence: Evidence
     only: Filter
     options: Options
     outcome: Outcome
     progress: Progress
+
+    @property
+    def results(self) -> Results:
+        return self.evidence.results
 
     @cached_property
     def files(self) -> list[SurveyFile]:
@@ -72,7 +81,7 @@ class Job:
                 yield file, _NO_ROWS
 
     def with_detections(self, files: list[SurveyFile]) -> Iterator[FileRows]:
-        for held, rows in self.results.batches(self.only, files):
+        for held, rows in self.evidence.batches(self.only, files, reviewed=not self.options.unreviewed):
             rows = merge_windows(rows) if self.options.merge else rows
             bounds = np.searchsorted(rows["file"], np.arange(len(held) + 1)).tolist()
             for file, start, end in zip(held, bounds, bounds[1:], strict=False):

@@ -10,10 +10,10 @@ import numpy as np
 
 from birdid.audio.find import natural_key
 from birdid.errors import BirdidError
+from birdid.evidence.rows import UNSURE
 from birdid.export.job import Job
 from birdid.sites.context import RecordingContext
 from birdid.store.reader import SurveyFile
-from birdid.store.records import ANSWERS
 from birdid.tables.writer import open_sheet
 
 COLUMNS = (
@@ -46,7 +46,7 @@ def write_occupancy(job: Job, path: Path) -> None:
             efforts.write([(site, place.latitude, place.longitude, *effort)])
             searched = _effort_by_species(job, files, days, species)
             for index, by_day, seconds in zip(species, tallies, searched, strict=True):
-                names = job.results.species[index].scientific_name, job.results.species[index].common_name
+                names = job.evidence.species[index].scientific_name, job.evidence.species[index].common_name
                 cells = list(map(_cells, by_day.tolist(), seconds.tolist(), effort))
                 long.write((site, date, *names, *row) for date, row in zip(dates, cells, strict=True))
                 wide.write([(site, *names, *(row[0] for row in cells))])
@@ -105,12 +105,12 @@ def _survey_days(job: Job, files: list[SurveyFile]) -> dict[datetime.date, int]:
 
 def _species(job: Job) -> list[int]:
     """Those that were asked for, or else those detected anywhere."""
-    wanted = job.results.counted(job.only)
+    wanted = job.evidence.counted(job.only)
     if job.only.species is None and job.results.settings.species_list is None:
         wanted = np.zeros_like(wanted)
-        for batch in job.results.batches(job.only, job.files):
+        for batch in job.evidence.batches(job.only, job.files, not job.options.unreviewed):
             wanted[batch.rows["species"]] = True
-    return sorted(np.flatnonzero(wanted).tolist(), key=lambda one: job.results.species[one].scientific_name)
+    return sorted(np.flatnonzero(wanted).tolist(), key=lambda one: job.evidence.species[one].scientific_name)
 
 
 def _effort(files: list[SurveyFile], days: dict[datetime.date, int]) -> list[float]:
@@ -141,14 +141,14 @@ def _tallies(
 ) -> np.ndarray:
     """(species, day) of _TALLY records, for one site."""
     tallies = np.zeros((len(species), len(days)), _TALLY)
-    row_of = np.zeros(len(job.results.species), int)
+    row_of = np.zeros(len(job.evidence.species), int)
     row_of[species] = np.arange(len(species))
     for file, rows in job.with_detections(files):
         file_days, starts = zip(*_day_starts(file.placement, file.duration_s), strict=True)
         columns = np.array([days.get(day, -1) for day in file_days])
         columns = columns[np.searchsorted(starts, rows["start_s"], side="right") - 1]
         cells = row_of[rows["species"]], columns
-        doubtful = rows["unexpected"] | (job.only.reviewed & (rows["verdict"] == ANSWERS.index("unsure")))
+        doubtful = rows["unexpected"] | ((rows["verdict"] == UNSURE) & (not job.options.unreviewed))
         np.add.at(tallies["detections"], cells, (~doubtful).astype(np.int32))
         np.add.at(tallies["unverified"], cells, doubtful.astype(np.int32))
         np.maximum.at(tallies["max_confidence"], cells, rows["confidence"])

@@ -11,10 +11,11 @@ import numpy as np
 
 from birdid.errors import AudioError, BirdidError
 from birdid.evidence.clips import Clip, SpeechScreen, read_clip
+from birdid.evidence.rows import Detection
 from birdid.export.job import Job, each_row
 from birdid.export.naming import UNEXPECTED_FOLDER, safe_name
 from birdid.parallel import in_order
-from birdid.store.reader import Detection, SurveyFile
+from birdid.store.reader import SurveyFile
 from birdid.tables.writer import open_sheet
 
 COLUMNS = (
@@ -22,11 +23,12 @@ COLUMNS = (
     *("start_time", "unexpected", "verdict"),
 )
 LONGEST_EVENT_S = 60
+PER_SPECIES = 100
 
 
 def write_clips(job: Job, path: Path) -> None:
-    screen, outcome = _screen(job), job.outcome
-    detections = _best(job) if job.options.per_species else _all(job)
+    screen, outcome = speech_screen(job), job.outcome
+    detections = _all(job) if job.options.per_species == 0 else _best(job)
     withheld = 0
     failures: dict[str, None] = {}
     with open_sheet(path, COLUMNS) as sheet:
@@ -52,15 +54,15 @@ def write_clips(job: Job, path: Path) -> None:
         )
 
 
-def _screen(job: Job) -> SpeechScreen | None:
+def speech_screen(job: Job) -> SpeechScreen | None:
     try:
-        return None if job.options.keep_speech else SpeechScreen(job.results)
+        return None if job.options.keep_speech else SpeechScreen(job.evidence)
     except BirdidError as error:
         raise BirdidError(f"{error}. To export them unscreened, add --keep-speech") from None
 
 
 def _detection(job: Job, file: SurveyFile, row: tuple) -> Detection:
-    whole = job.results.detection(file, row)
+    whole = job.evidence.detection(file, row)
     return whole._replace(end_s=min(whole.end_s, whole.start_s + LONGEST_EVENT_S))
 
 
@@ -70,12 +72,12 @@ def _all(job: Job) -> Iterator[Detection]:
 
 def _best(job: Job) -> Iterator[Detection]:
     """The most confident of each species, and of equals the earliest, in the order of the files."""
-    most = job.options.per_species
+    most = job.options.per_species or PER_SPECIES
     heaps: dict[tuple[int, bool], list[tuple[float, int, SurveyFile, tuple]]] = defaultdict(list)
     seen = 0
     for file, rows in job.by_file():
         for row in each_row(rows):
-            _, _, _, species, confidence, unexpected, _ = row
+            _, _, _, species, confidence, unexpected, *_ = row
             seen += 1
             heap = heaps[species, unexpected]
             (heapq.heappush if len(heap) < most else heapq.heappushpop)(heap, (confidence, -seen, file, row))
@@ -99,7 +101,7 @@ def _write_clip(
         return error
     if screen and screen.holds_speech(clip):
         return None
-    file, start_s, _, species, confidence, unexpected, verdict = detection
+    file, start_s, _, species, confidence, unexpected, verdict, _ = detection
     # The file's number in the store tells recordings with the same name apart.
     name = f"{confidence:.3f}_{safe_name(file.path.stem)}_f{file.id}_{start_s:.3f}s.wav"
     apart = f"{UNEXPECTED_FOLDER}/" if unexpected and not job.options.with_unexpected else ""

@@ -33,10 +33,10 @@ def write_raven(job: Job, path: Path, found: Iterable[FileRows]) -> None:
                 (
                     *(number, *view, round(offset_s + start_s, 6)),
                     round(offset_s + min(end_s, file.duration_s), 6),
-                    *(*band, (one := job.results.species[index]).name, one.code or _label(one)),
+                    *(*band, (one := job.evidence.species[index]).name, one.code or _label(one)),
                     *(confidence, file.file, start_s, one.scientific_name),
                 )
-                for number, (_, start_s, end_s, index, confidence, _, _) in enumerate(
+                for number, (_, start_s, end_s, index, confidence, *_) in enumerate(
                     each_row(rows), selections + 1
                 )
             )
@@ -52,14 +52,14 @@ def write_audacity(job: Job, path: Path, found: Iterable[FileRows]) -> None:
     with open_text(path) as stream:
         for _, rows in found:
             stream.writelines(
-                f"{start_s}\t{end_s}\t{as_text(' '.join(_label(job.results.species[index]).split()))}"
+                f"{start_s}\t{end_s}\t{as_text(' '.join(_label(job.evidence.species[index]).split()))}"
                 f"\t{confidence}\n"
-                for _, start_s, end_s, index, confidence, _, _ in each_row(rows)
+                for _, start_s, end_s, index, confidence, *_ in each_row(rows)
             )
 
 
 def write_kaleidoscope(job: Job, path: Path, found: Iterable[FileRows]) -> None:
-    species = job.results.species
+    species = job.evidence.species
     with open_text(path) as stream:
         sheet = SheetWriter(stream, KALEIDOSCOPE_COLUMNS)
         for file, rows in found:
@@ -67,18 +67,18 @@ def write_kaleidoscope(job: Job, path: Path, found: Iterable[FileRows]) -> None:
             where = [_as_path(part) for part in (*os.path.split(folder), name)]
             sheet.write(
                 (*where, start_s, round(end_s - start_s, 3), species[index].name, confidence)
-                for _, start_s, end_s, index, confidence, _, _ in each_row(rows)
+                for _, start_s, end_s, index, confidence, *_ in each_row(rows)
             )
 
 
 def write_birdnet(job: Job, path: Path, found: Iterable[FileRows]) -> None:
-    species = job.results.species
+    species = job.evidence.species
     with open_text(path) as stream:
         sheet = SheetWriter(stream, BIRDNET_COLUMNS)
         for file, rows in found:
             sheet.write(
                 (start_s, end_s, species[index].scientific_name, species[index].name, confidence, file.file)
-                for _, start_s, end_s, index, confidence, _, _ in each_row(rows)
+                for _, start_s, end_s, index, confidence, *_ in each_row(rows)
             )
 
 

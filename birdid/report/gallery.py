@@ -6,17 +6,37 @@ from typing import NamedTuple
 
 from birdid.errors import AudioError
 from birdid.evidence import media
-from birdid.evidence.clips import SpeechScreen, read_clip
+from birdid.evidence.clips import Clip, SpeechScreen, read_clip
+from birdid.evidence.rows import Detection
 from birdid.parallel import in_order
 from birdid.progress import Progress
-from birdid.store.reader import Detection, Results
+from birdid.report.charts import Tick, ticks_between
+from birdid.store.reader import Results
 
 _MARKUP_BYTES = 2000
 
 
+class Axes(NamedTuple):
+    seconds: list[Tick]
+    """From the start of the clip."""
+    kilohertz: list[Tick]
+    before: float
+    """The percentage of the clip that precedes the detection."""
+    after: float
+
+
+def axes(clip: Clip, detection: Detection) -> Axes:
+    length_s = clip.end_s - clip.start_s
+    before, after = (
+        max(s, 0) / length_s for s in (detection.start_s - clip.start_s, clip.end_s - detection.end_s)
+    )
+    kilohertz = ticks_between(0, media.top_hz(clip) / 1000, 6)
+    return Axes(ticks_between(0, length_s, 7), kilohertz, round(before * 100, 2), round(after * 100, 2))
+
+
 class Exhibit(NamedTuple):
     detection: Detection
-    axes: media.Axes
+    axes: Axes
     picture: bytes
     sound: bytes
 
@@ -69,7 +89,7 @@ class Gallery:
                 continue
             taken.append(detection)
             picture = media.spectrogram(clip, width=480, quality=40)
-            yield Exhibit(detection, media.axes(clip, detection), picture, media.mp3(clip))
+            yield Exhibit(detection, axes(clip, detection), picture, media.mp3(clip))
 
 
 def _overlap(one: Detection, other: Detection) -> bool:

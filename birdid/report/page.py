@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 
 from birdid.errors import BirdidError, UsageError
 from birdid.evidence.clips import SpeechScreen
+from birdid.evidence.counts import best_score
+from birdid.evidence.rule import Evidence
 from birdid.progress import Progress, no_progress
 from birdid.report import health
 from birdid.report.activity import Activity, hour_ticks
 from birdid.report.effort import Effort
-from birdid.report.evidence import Evidence
 from birdid.report.gallery import Exhibit, Gallery
 from birdid.report.rendering import render, write_page
+from birdid.report.support import Supports
 from birdid.report.tally import Tally
 from birdid.sites.sun import sun_times
-from birdid.store.counts import best_score
-from birdid.store.reader import Filter, Results
+from birdid.store.reader import Filter
 from birdid.store.thresholds import check_kept
 
 PAGE_NAME = "report.html"
@@ -50,24 +51,25 @@ class Outcome:
 
 
 def write_report(
-    results: Results,
+    evidence: Evidence,
     output: str | Path | None = None,
     options: Options = Options(),  # noqa: B008 (immutable)
     progress: Progress = no_progress,
 ) -> Outcome:
     """`output` is an .html file, or a folder. By default: the results folder."""
+    results = evidence.results
     path = _page_path(Path(output or results.folder or "."))
     check_kept(options.min_confidence, results.settings.floor)
     only = Filter(min_confidence=options.min_confidence)
     effort = Effort(results.files)
-    tally = Tally(results, only, effort)
-    outcome = Outcome(path, len(tally.expected), notes=results.caveats())
+    tally = Tally(evidence, only, effort)
+    outcome = Outcome(path, len(tally.expected), notes=evidence.caveats())
     accounts = tally.expected[:MOST_ACCOUNTS] + tally.unexpected[:MOST_UNEXPECTED_ACCOUNTS]
-    values = _values(results, only, effort, tally) | {"options": options, "accounts": accounts}
+    values = _values(evidence, only, effort, tally) | {"options": options, "accounts": accounts}
 
     gallery = None
     exhibits: list[list[Exhibit]] = [[] for _ in accounts]
-    if accounts and options.clips and (gallery := _gallery(results, options, outcome)):
+    if accounts and options.clips and (gallery := _gallery(evidence, options, outcome)):
         bare = render("report.html", gallery=gallery, exhibits=exhibits, **values)
         budget = MOST_BYTES - len(bare.encode(errors="replace"))
         exhibits = gallery.fill([one.candidates for one in accounts], options.clips, budget, progress)
@@ -85,9 +87,9 @@ def _page_path(output: Path) -> Path:
     return output
 
 
-def _gallery(results: Results, options: Options, outcome: Outcome) -> Gallery | None:
+def _gallery(evidence: Evidence, options: Options, outcome: Outcome) -> Gallery | None:
     try:
-        return Gallery(results, None if options.keep_speech else SpeechScreen(results))
+        return Gallery(evidence.results, None if options.keep_speech else SpeechScreen(evidence))
     except BirdidError as error:
         outcome.failures.append(
             f"The report has no clips: {error}. To have them unscreened, add --keep-speech"
@@ -107,18 +109,19 @@ def _account_for(gallery: Gallery, outcome: Outcome) -> None:
         outcome.failures += [advice, *sorted(gallery.failures)]
 
 
-def _values(results: Results, only: Filter, effort: Effort, tally: Tally) -> dict[str, Any]:
+def _values(evidence: Evidence, only: Filter, effort: Effort, tally: Tally) -> dict[str, Any]:
+    results = evidence.results
     files, sun, troubles = results.files, sun_times(results.files), health.troubles(results.files)
     return {
         "card": results.card,
-        "caveats": results.caveats(),
+        "caveats": evidence.caveats(),
         "settings": results.settings,
         "known": int(results.counted().sum()),
         "today": datetime.date.today(),
         "files": files,
         "effort": effort,
         "tally": tally,
-        "evidence": Evidence(results, only),
+        "evidence": Supports(evidence, only),
         "sun": sun,
         "activity": Activity(effort, sun),
         "hour_ticks": hour_ticks,
@@ -131,5 +134,5 @@ def _values(results: Results, only: Filter, effort: Effort, tally: Tally) -> dic
         "in_utc": sum(file.placement.only_utc for file in files),
         "placed": sum(file.latitude is not None for file in files),
         "sample_rates": sorted({file.sample_rate for file in files} - {0}),
-        "nearest": None if tally.expected or tally.unexpected else best_score(results, reviewed=True),
+        "nearest": None if tally.expected or tally.unexpected else best_score(evidence),
     }

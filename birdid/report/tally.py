@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from birdid.evidence.rows import ROW, UNSURE, Detection
+from birdid.evidence.rule import Evidence
 from birdid.report.effort import NO_DAY, NO_HOUR, Effort
-from birdid.store.reader import Detection, Filter, Results
-from birdid.store.records import ANSWERS, ROW
+from birdid.store.reader import Filter
 from birdid.taxonomy.species import Species
 
 CANDIDATES = 20
@@ -35,9 +36,9 @@ class Found(NamedTuple):
 
 
 class Tally:
-    def __init__(self, results: Results, only: Filter, effort: Effort) -> None:
-        self._results, self._effort = results, effort
-        groups, columns = 2 * len(results.species), effort.calendar.width + 1
+    def __init__(self, evidence: Evidence, only: Filter, effort: Effort) -> None:
+        self._evidence, self._effort = evidence, effort
+        groups, columns = 2 * len(evidence.species), effort.calendar.width + 1
         self._by_hour, self._by_column = (
             np.zeros((groups, NO_HOUR + 1), int),
             np.zeros((groups, columns), int),
@@ -48,7 +49,7 @@ class Tally:
         self._candidates = np.empty(0, ROW)
         self.expected_counts = np.zeros(effort.seconds.shape, int)
         """(hour, column)"""
-        for files, rows in results.batches(only):
+        for files, rows in evidence.batches(only):
             rows["file"] = np.array([effort.numbers[file.id] for file in files])[rows["file"]]
             self._add(rows)
         found = sorted(
@@ -71,12 +72,12 @@ class Tally:
         pairs, counts = np.unique(groups * sites + effort.site_of_file[rows["file"]], return_counts=True)
         for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
             self._by_site[pair // sites][pair % sites] += count
-        showable = rows[rows["verdict"] != ANSWERS.index("unsure")]
+        showable = rows[rows["verdict"] != UNSURE]
         self._candidates = _best(np.concatenate([self._candidates, showable]))
 
     def _found(self, group: int) -> Found:
         (index, unexpected), files = divmod(group, 2), self._effort.files
-        species = self._results.species[index]
+        species = self._evidence.species[index]
         own = self._candidates[slice(*self._candidate_groups.searchsorted([group, group + 1]))]
         dated = self._last[group] != NO_DAY
         return Found(
@@ -90,7 +91,7 @@ class Tally:
             self._by_hour[group, :-1],
             self._by_column[group, :-1],
             self._by_site[group],
-            [self._results.detection(files[row[0]], row) for row in own.tolist()],
+            [self._evidence.detection(files[row[0]], row) for row in own.tolist()],
         )
 
     @cached_property

@@ -32,6 +32,8 @@ class Threshold(NamedTuple):
     """The interval of the precision that the threshold really gives."""
     fitted: float | None = None
     """The threshold as `calibrate` found it, by which an edit is noticed."""
+    heads: str = ""
+    """The id of the learned heads whose scores it is for, if not for the model's own."""
 
     @property
     def is_typed(self) -> bool:
@@ -103,7 +105,8 @@ def _threshold(row: Row) -> Threshold:
     fractions = {column: row.parse(column, _parse_fraction) for column in _FRACTIONS}
     right, wrong = (int(row.parse(column, parse_number) or 0) for column in ("right", "wrong"))
     name = row["scientific_name"] or row["common_name"]
-    return Threshold(name, row["common_name"], right=right, wrong=wrong, status=row["status"], **fractions)
+    words = {column: row[column] for column in ("common_name", "status", "heads")}
+    return Threshold(name, right=right, wrong=wrong, **words, **fractions)
 
 
 def _parse_fraction(text: str) -> float:

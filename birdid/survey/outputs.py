@@ -1,11 +1,13 @@
 """The tables that `predict` writes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from birdid.evidence.rule import Evidence
 from birdid.store.reader import Results
 from birdid.store.records import Batch, Filter, SurveyFile
 from birdid.tables.writer import open_sheet
+from birdid.taxonomy.species import Species
 
 DETECTIONS, UNEXPECTED, FILES, RANKING = TABLE_NAMES = (
     "detections.csv",
@@ -24,11 +26,11 @@ FILE_COLUMNS = (
 )
 
 
-def detection_rows(results: Results, batch: Batch, unexpected: bool = False) -> Iterator[tuple]:
+def detection_rows(classes: Sequence[Species], batch: Batch, unexpected: bool = False) -> Iterator[tuple]:
     rows = batch.rows[batch.rows["unexpected"] == unexpected]
     window, start_time = None, ""
     for index, start_s, end_s, class_index, confidence, *_ in rows.tolist():
-        file, species = batch.files[index], results.species[class_index]
+        file, species = batch.files[index], classes[class_index]
         if window != (index, start_s):
             window, start_time = (index, start_s), file.context.iso_at(start_s)
         names = species.scientific_name, species.common_name
@@ -47,7 +49,8 @@ def file_row(results: Results, file: SurveyFile) -> tuple:
     )
 
 
-def write_tables(results: Results, folder: Path) -> None:
+def write_tables(evidence: Evidence, folder: Path) -> None:
+    results = evidence.results
     with (
         open_sheet(folder / FILES, FILE_COLUMNS) as account,
         open_sheet(folder / DETECTIONS, DETECTION_COLUMNS) as detections,
@@ -60,6 +63,6 @@ def write_tables(results: Results, folder: Path) -> None:
                 if not file.duplicate_of:
                     yield file
 
-        for batch in results.batches(Filter(), accounted_for()):
-            detections.write(detection_rows(results, batch))
-            unexpected.write(detection_rows(results, batch, unexpected=True))
+        for batch in evidence.batches(Filter(), accounted_for()):
+            detections.write(detection_rows(evidence.species, batch))
+            unexpected.write(detection_rows(evidence.species, batch, unexpected=True))

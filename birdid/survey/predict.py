@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,11 @@ from typing import Any
 import msgspec
 
 from birdid.errors import BirdidError
+from birdid.evidence.counts import Tally
+from birdid.evidence.rule import Evidence
 from birdid.inference.runner import Runner, ScoreOptions
 from birdid.progress import Progress, no_progress
 from birdid.store.context_priors import ContextPriors
-from birdid.store.counts import Tally
 from birdid.store.duplicates import mark_duplicates
 from birdid.store.reader import Results
 from birdid.store.records import Filter, SurveyFile
@@ -48,14 +50,30 @@ class Prediction(Results):
         self.devices: set[str] = set()
         """Those that the model ran on: "cpu" or "cuda"."""
 
+    @cached_property
+    def evidence(self) -> Evidence:
+        """What counts, with any verdicts that the folder holds."""
+        return Evidence(self)
+
+    def refresh(self) -> None:
+        super().refresh()
+        if "evidence" in vars(self):
+            self.evidence.refresh()
+
+    def close(self) -> None:
+        if "evidence" in vars(self):
+            self.evidence.close()
+        super().close()
+
     def __repr__(self) -> str:
-        tally = Tally(self, Filter())
+        tally = Tally(self.evidence, Filter())
         count, files = sum(one.detections for one in tally.expected), tally.statuses
         return f"<{count} detections by {self.card.name} in {files.total()} files, {files['failed']} failed>"
 
     def table(self, unexpected: bool = False) -> list[dict[str, Any]]:
         """The rows of detections.csv, or of unexpected.csv, as `pandas.DataFrame` takes them."""
-        rows = (row for batch in self.batches() for row in outputs.detection_rows(self, batch, unexpected))
+        batches, species = self.evidence.batches(), self.evidence.species
+        rows = (row for batch in batches for row in outputs.detection_rows(species, batch, unexpected))
         return [dict(zip(outputs.DETECTION_COLUMNS, row, strict=True)) for row in rows]
 
     def file_table(self) -> list[dict[str, Any]]:
@@ -220,12 +238,14 @@ def _finish(prediction: Prediction) -> None:
     if folder:
         update_index(store)
         _write_tables(prediction, folder)
+        prediction.problems += prediction.evidence.caveats()
+        prediction.evidence.update_thresholds()
 
 
 def _write_tables(prediction: Prediction, folder: Path) -> None:
     try:
         with keeping_edits(prediction.store, folder, prediction.problems):
-            outputs.write_tables(prediction, folder)
+            outputs.write_tables(prediction.evidence, folder)
             if top := prediction.settings.top:
                 write_csv(folder / outputs.RANKING, RANKING_COLUMNS, ranking_rows(prediction.ranked(top)))
             else:

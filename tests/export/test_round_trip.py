@@ -6,7 +6,8 @@ import soundfile
 
 from birdid.datasets.annotations import read_labels
 from birdid.datasets.dataset import read_dataset
-from birdid.store.reader import open_results
+from birdid.evidence.rule import open_evidence
+from tests.evidence.conftest import judge
 from tests.tones import BLACKBIRD, GREAT_TIT, tone, tone_model
 
 
@@ -35,11 +36,11 @@ def test_each_table_gives_back_the_detections(results, cli, format_name):
 
 
 def test_verdicts_become_a_data_set(results, cli):
-    with open_results(results) as opened:
+    with open_evidence(results) as opened:
         first, second, third, _ = opened.detections()
-        opened.judge(first, "right")
-        opened.judge(second, "wrong")
-        opened.judge(third, "other", BLACKBIRD)
+        judge(opened, first, "right")
+        judge(opened, second, "wrong")
+        judge(opened, third, "other", BLACKBIRD)
     cli("export", results, "--format", "labels")
     recordings = read_dataset(results / "exports/labels/labels.csv").recordings
     assert [(one.path.name, one.start_s, one.end_s, one.species) for one in recordings] == [

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from birdid.export.events import merge_windows
 from birdid.export.formats import FORMATS
 from birdid.export.naming import Namer
-from birdid.store.reader import Threshold, open_results
 from birdid.store.records import ROW
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT
 
@@ -253,8 +252,7 @@ def test_calibrated_thresholds_and_verdicts_apply_unless_unreviewed(survey):
     heard = [(0, BLACKBIRD, 0.9), (3, BLACKBIRD, 0.8), (6, BLACKBIRD, 0.5), (9, BLACKBIRD, 0.4)]
     survey.add("a.wav", [*heard, (9, GREAT_TIT, 0.3)])
     survey.judge(None, "wrong", "right")
-    with open_results(survey.folder) as results:
-        results.save_thresholds([Threshold(BLACKBIRD.scientific_name, threshold=0.7)])
+    (survey.folder / "thresholds.csv").write_text("species,threshold\nTurdus merula,0.7\n")
     assert "2 verdict(s) and 1 calibrated threshold(s)" in survey.export("csv").err
     assert survey.rows("birdid_detections.csv", "confidence") == [("0.9",), ("0.5",), ("0.3",)]
     survey.export("csv", "--unreviewed")

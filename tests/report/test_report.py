@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from birdid.evidence.rule import Evidence
 from birdid.models import catalog
 from birdid.report import page
 from birdid.report.effort import MOST_COLUMNS, Calendar, Effort, per_hour
@@ -35,7 +36,7 @@ def clip_starts(html):
 def tallied(survey):
     with open_results(survey.folder) as results:
         effort = Effort(results.files)
-        return effort, Tally(results, Filter(), effort)
+        return effort, Tally(Evidence(results), Filter(), effort)
 
 
 def test_species_with_counts_sites_and_dates_and_the_unexpected_apart(survey, report):

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from birdid.evidence.precision import Sample, chance_right, fit_threshold, sample_of, score_counts
-from birdid.store.records import ANSWERS, ROW
+from birdid.evidence.rows import ROW
 from tests.report.conftest import drawn_verdicts
 
 
@@ -45,8 +45,7 @@ EVEN = np.linspace(0.25, 0.99, 60)
     ("scores", "is_right", "problem", "enough"),
     [
         (EVEN[::4], EVEN[::4] > 0.5, "too few verdicts, 15 of 20", False),
-        (EVEN, EVEN > 0, "one-sided, 60 of 60 were right", True),
-        (EVEN, EVEN > 0.98, "one-sided, 59 of 60 were wrong", True),
+        (EVEN, EVEN > 0.98, "59 of 60 were wrong", True),
         (EVEN, np.arange(60) % 2 == 0, "no threshold reaches", True),
         (EVEN, EVEN < 0.6, "no threshold reaches", True),
         (EVEN, EVEN > 0.92, "too few verdicts on high scores", False),
@@ -55,6 +54,13 @@ EVEN = np.linspace(0.25, 0.99, 60)
 def test_no_threshold_is_invented(scores, is_right, problem, enough):
     found = fit(scores, is_right)
     assert (found.threshold, found.problem[: len(problem)], found.enough) == (None, problem, enough)
+
+
+@pytest.mark.parametrize("verdicts", [20, 40, 63])
+def test_a_species_that_is_always_right_gets_a_threshold_and_a_lower_bound(verdicts):
+    found = fit(np.linspace(0.25, 0.99, verdicts), [True] * verdicts, EVEN)
+    exact_bound = 0.05 ** (1 / verdicts)
+    assert (found.threshold, found.precision_low) == (0.25, pytest.approx(exact_bound, abs=0.03))
 
 
 def test_a_score_that_separates_perfectly_gives_a_threshold_near_the_divide():
@@ -68,15 +74,10 @@ def test_no_threshold_goes_far_below_the_scores_that_were_checked():
     assert fit(high, np.arange(200) % 40 != 20, EVEN).threshold == 0.7
 
 
-def test_verdicts_on_one_bout_share_a_vote_and_unsure_ones_have_none():
-    rows = np.zeros(5, ROW)
-    rows["file"], rows["start_s"] = [0, 0, 0, 0, 1], [0, 1, 2, 60, 0]
-    rows["verdict"] = [ANSWERS.index(one) for one in ("right", "other", "unsure", "wrong", "right")]
-    sample = sample_of(rows)
-    assert (sample.is_right.tolist(), sample.weights.tolist()) == (
-        [True, False, False, True],
-        [0.5, 0.5, 1, 1],
-    )
+def test_verdicts_on_one_bout_share_a_vote():
+    rows = np.zeros(4, ROW)
+    rows["file"], rows["start_s"] = [0, 0, 0, 1], [0, 1, 60, 0]
+    assert sample_of(rows, np.ones(4, bool)).weights.tolist() == [0.5, 0.5, 1, 1]
 
 
 @settings(max_examples=30)

@@ -6,8 +6,9 @@ import pytest
 import soundfile
 
 from birdid.datasets.dataset import read_dataset
-from birdid.store.reader import Filter, open_results
+from birdid.evidence.rule import open_evidence
 from birdid.taxonomy.species import Species
+from tests.evidence.conftest import judge
 from tests.report.conftest import drawn_verdicts, text_of
 from tests.tones import BLACKBIRD, GREAT_TIT, tone, tone_model
 
@@ -18,10 +19,10 @@ def saved(folder):
 
 
 def judge_all(folder, answer_for):
-    with open_results(folder) as results:
-        for detection in list(results.detections(Filter(reviewed=False))):
+    with open_evidence(folder) as evidence:
+        for detection in list(evidence.detections(reviewed=False)):
             if answer := answer_for(detection):
-                results.judge(detection, *([answer] if isinstance(answer, str) else answer))
+                judge(evidence, detection, *([answer] if isinstance(answer, str) else answer))
 
 
 @pytest.fixture
@@ -103,8 +104,8 @@ def test_verdicts_outlive_a_rerun_and_predict_takes_the_thresholds(season, cli):
     first = saved(folder)
     threshold = float(first["Turdus merula"]["threshold"])
 
-    with open_results(season("next", "--thresholds", folder / "thresholds.csv")) as results:
-        assert threshold <= min(one.confidence for one in results.detections()) < threshold + 0.05
+    with open_evidence(season("next", "--thresholds", folder / "thresholds.csv")) as evidence:
+        assert threshold <= min(one.confidence for one in evidence.detections()) < threshold + 0.05
     # The verdicts under the threshold must still count, or each round would raise it.
     cli("calibrate", season("results", "--thresholds", folder))
     assert saved(folder) == first

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from birdid.evidence.rule import Evidence
 from birdid.store.reader import Results
 from birdid.store.records import Filter, SurveyFile
 from birdid.taxonomy.species import Species
@@ -21,31 +22,32 @@ class Count(NamedTuple):
 
 
 def count_species(
-    results: Results, only: Filter, files: Iterable[SurveyFile] | None = None
+    evidence: Evidence, only: Filter, files: Iterable[SurveyFile] | None = None
 ) -> tuple[list[Count], list[Count]]:
     """The expected species and the unexpected ones, each with the most often heard first."""
-    classes = len(results.species)
+    species = evidence.species
+    classes = len(species)
     counts, best = np.zeros(2 * classes, int), np.zeros(2 * classes)
-    for _, rows in results.batches(only, files):
+    for _, rows in evidence.batches(only, files):
         cells = rows["species"] + classes * rows["unexpected"]
         counts += np.bincount(cells, minlength=len(counts))
         np.maximum.at(best, cells, np.ascontiguousarray(rows["confidence"]))
     expected: list[Count] = []
     unexpected: list[Count] = []
     for cell in np.lexsort((-best, -counts))[: np.count_nonzero(counts)].tolist():
-        count = Count(results.species[cell % classes], int(counts[cell]), float(best[cell]))
+        count = Count(species[cell % classes], int(counts[cell]), float(best[cell]))
         (unexpected if cell >= classes else expected).append(count)
     return expected, unexpected
 
 
-def best_score(results: Results, reviewed: bool = False) -> Count | None:
+def best_score(evidence: Evidence) -> Count | None:
     """For explaining an empty result: the species with the highest of all stored scores."""
-    expected, unexpected = count_species(results, Filter(min_confidence=0))
+    expected, unexpected = count_species(evidence, Filter(min_confidence=0))
     return max(expected + unexpected, key=lambda count: count.best, default=None)
 
 
 class Tally:
-    def __init__(self, results: Results, only: Filter) -> None:
+    def __init__(self, evidence: Evidence, only: Filter) -> None:
         self.statuses = Counter[str]()
         self.audio_s = 0.0
         self.failures: list[SurveyFile] = []
@@ -54,7 +56,7 @@ class Tally:
         self.first_notes: dict[str, tuple[SurveyFile, str]] = {}
         """For each kind of note, the first file that has it, and its words."""
         self.silent = self.only_utc = self.with_site_list = 0
-        self.expected, self.unexpected = count_species(results, only, self._counted_files(results))
+        self.expected, self.unexpected = count_species(evidence, only, self._counted_files(evidence.results))
 
     @property
     def readable(self) -> int:

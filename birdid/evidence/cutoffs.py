@@ -1,0 +1,240 @@
+"""Each species' threshold and precision, as the verdicts that stand now give them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from birdid.errors import UsageError
+from birdid.evidence.precision import (
+    DEFAULT_PRECISION,
+    LEAST_VERDICTS,
+    STEPS,
+    Fit,
+    Sample,
+    fit_threshold,
+    precision_at,
+    sample_of,
+    score_counts,
+    step_of,
+)
+from birdid.evidence.rows import RIGHT
+from birdid.evidence.votes import Judgement, judged_rows
+from birdid.store.reader import Results
+from birdid.store.records import Filter
+from birdid.store.thresholds import (
+    THRESHOLDS_NAME,
+    Threshold,
+    as_the_model_names_them,
+    read_thresholds,
+    write_thresholds,
+)
+from birdid.taxonomy.species import Species
+
+PLOTS_NAME = "calibration.html"
+WRONG_TO_REJECT = 10
+"""So many wrong detections and no right one show that the model is wrong about a species."""
+
+Origin = Literal["default", "fitted", "typed", "brought"]
+"""A "brought" threshold was given to `predict`, from another survey."""
+
+
+class SpeciesCalibration(NamedTuple):
+    species: Species
+    right: int
+    wrong: int
+    """All its verdicts, however the clips were picked. `fit` counts those of the random sample."""
+    rejected: bool
+    """By those verdicts, or by a decision for all sites."""
+    sample: Sample
+    fit: Fit
+    precision: float
+    """What the fitted threshold is to give."""
+    default: float
+    threshold: float
+    origin: Origin
+    applied: bool
+    """False for a fitted threshold before the first `calibrate`: it only decides what is probable."""
+    precision_low: float | None
+    precision_high: float | None
+    """At `threshold`, where the sample covers it."""
+    heads: str
+    keeps: int = 0
+    """The expected detections that count at `threshold`, as an export writes them."""
+
+    @property
+    def status(self) -> str:
+        if self.rejected:
+            return "rejected"
+        if self.origin == "typed":
+            return "typed"
+        return f"unchecked: {self.fit.problem}" if self.fit.problem else "calibrated"
+
+    def as_row(self) -> Threshold:
+        fit, is_fitted = self.fit, self.origin == "fitted"
+        return Threshold(
+            self.species.scientific_name,
+            self.species.common_name,
+            threshold=self.threshold if self.origin in ("fitted", "typed") else None,
+            threshold_low=fit.threshold_low if is_fitted else None,
+            threshold_high=fit.threshold_high if is_fitted else None,
+            precision=self.precision,
+            right=self.right,
+            wrong=self.wrong,
+            status=self.status,
+            precision_low=self.precision_low,
+            precision_high=self.precision_high,
+            # A typed threshold must differ from this, or it would pass for a fitted one.
+            fitted=fit.threshold if is_fitted or fit.threshold != self.threshold else None,
+            heads=self.heads,
+        )
+
+
+class ThresholdTable:
+    """The results folder's thresholds.csv: the precision that was asked for, and what people typed."""
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+        self.path = results.folder and results.folder / THRESHOLDS_NAME
+        self._stamp: tuple | None = None
+        self.rows: dict[int, Threshold] = {}
+        """By the species' index."""
+
+    def has_changed(self) -> bool:
+        """Reads it again if so."""
+        found = self.path.stat() if self.path and self.path.exists() else None
+        stamp = found and (found.st_mtime_ns, found.st_size)
+        if stamp == self._stamp:
+            return False
+        self.rows, self._stamp = (self._read(self.path) if self.path and stamp else {}), stamp
+        return True
+
+    def _read(self, path: Path) -> dict[int, Threshold]:
+        results = self._results
+        rows = read_thresholds(path, results.card.name, results.settings.model_checksum)
+        # A class that was learned may have been forgotten since.
+        rows = [row for row in rows if not row.heads or row.scientific_name in results.species_index]
+        named = as_the_model_names_them(rows, results.species, path)
+        return {results.species_index[row.scientific_name]: row for row in named}
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether `calibrate` wrote it."""
+        return any(row.status for row in self.rows.values())
+
+    @property
+    def precision(self) -> float:
+        asked = (row.precision for row in self.rows.values() if row.precision and row.precision < 1)
+        return next(asked, DEFAULT_PRECISION)
+
+    def write(self, rows: Sequence[Threshold]) -> Path:
+        if not self.path:
+            raise UsageError("thresholds are kept in a results folder, and these results have none")
+        write_thresholds(self.path, rows, self._results.card.name, self._results.settings.model_checksum)
+        self.path.with_name(PLOTS_NAME).unlink(missing_ok=True)
+        return self.path
+
+
+class Calibrator:
+    """Keeps each species' scores and latest fit, since most verdicts change neither."""
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+        self.defaults = results.cutoffs(Filter())
+        self._counts: dict[int, tuple[int, np.ndarray]] = {}
+        self._fits: dict[int, tuple[tuple, Fit]] = {}
+
+    def calibrate(
+        self,
+        index: int,
+        judgements: Sequence[Judgement],
+        *,
+        heads: str,
+        precision: float,
+        typed: float | None,
+        rejected: bool,
+        apply_fitted: bool,
+    ) -> SpeciesCalibration:
+        species, default = self._results.species[index], float(self.defaults[index])
+        decided = [one for one in judgements if one.verdict != "unsure"]
+        right = sum(one.verdict == "right" for one in decided)
+        rejected = rejected or _is_always_wrong(decided, default)
+
+        rows = judged_rows(self._random(index, judgements, heads))
+        sample = sample_of(rows, rows["verdict"] == RIGHT)
+        counts = np.zeros(STEPS + 1, int)
+        if len(rows) >= LEAST_VERDICTS:
+            counts = self._score_counts(index, min(default, sample.scores.min()))
+        fit = self._fit(index, sample, counts, precision)
+        if rejected:
+            fit = Fit(fit.right, fit.wrong, problem="rejected", enough=True)
+
+        origin: Origin = (
+            "brought" if species.scientific_name in self._results.settings.thresholds else "default"
+        )
+        threshold = default
+        if typed is not None:
+            origin, threshold = "typed", typed
+        elif fit.threshold is not None:
+            origin, threshold = "fitted", fit.threshold
+        low, high = precision_at(threshold, fit, sample, counts, default) or (None, None)
+        return SpeciesCalibration(
+            species=species,
+            right=right,
+            wrong=len(decided) - right,
+            rejected=rejected,
+            sample=sample,
+            fit=fit,
+            precision=precision,
+            default=default,
+            threshold=threshold,
+            origin=origin,
+            applied=apply_fitted or origin != "fitted",
+            precision_low=low,
+            precision_high=high,
+            heads=heads,
+        )
+
+    def _random(self, index: int, judgements: Sequence[Judgement], heads: str) -> list[Judgement]:
+        """Those that estimate precision: drawn at random from the scores now in force, so never fitted on.
+
+        Where every detection has been judged, it does not matter in what order.
+        """
+        default = self.defaults[index]
+        fresh = [
+            one for one in judgements if one.is_window and any(v.label.heads == heads for v in one.votes)
+        ]
+        detected = sum(one.confidence >= default for one in fresh)
+        is_census = detected >= LEAST_VERDICTS and detected >= self._detections(index)
+        return [
+            one
+            for one in fresh
+            if one.verdict != "unsure"
+            and (one.is_sampled(heads) or (is_census and one.confidence >= default))
+        ]
+
+    def _detections(self, index: int) -> int:
+        default = float(self.defaults[index])
+        return int(self._score_counts(index, default)[step_of(default) :].sum())
+
+    def _score_counts(self, index: int, lowest: float) -> np.ndarray:
+        step = int(step_of(lowest))
+        if index not in self._counts or step < self._counts[index][0]:
+            cutoffs = np.full(len(self.defaults), step / STEPS)
+            rows = self._results.scan(Filter(species=[self._results.species[index]]), cutoffs)
+            self._counts[index] = step, score_counts(rows["confidence"])
+        return self._counts[index][1]
+
+    def _fit(self, index: int, sample: Sample, counts: np.ndarray, precision: float) -> Fit:
+        key = (precision, *(part.tobytes() for part in sample))
+        if index not in self._fits or self._fits[index][0] != key:
+            self._fits[index] = key, fit_threshold(sample, counts, float(self.defaults[index]), precision)
+        return self._fits[index][1]
+
+
+def _is_always_wrong(decided: Sequence[Judgement], default: float) -> bool:
+    """A sound that the model never named, such as a search hit or a drawn call, says nothing of the model."""
+    if any(one.verdict == "right" and one.is_window for one in decided):
+        return False
+    return sum(one.verdict != "right" and one.was_detected(default) for one in decided) >= WRONG_TO_REJECT

@@ -1,0 +1,415 @@
+"""The one place that decides what counts. docs/evidence.md gives the rule in words."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from birdid.audio.find import natural_key
+from birdid.errors import BirdidError, UsageError
+from birdid.evidence.cells import Cell, site_cells
+from birdid.evidence.cutoffs import Calibrator, SpeciesCalibration, ThresholdTable
+from birdid.evidence.labelling import Labelling
+from birdid.evidence.precision import check_precision
+from birdid.evidence.rows import (
+    PROBABLE,
+    REJECTED,
+    RIGHT,
+    ROW,
+    STATUSES,
+    UNCHECKED,
+    VERDICTS,
+    Detection,
+    local_starts,
+)
+from birdid.evidence.votes import Judgement, judged_rows, positions_in
+from birdid.store import queries
+from birdid.store.labels import Label
+from birdid.store.reader import Results, open_results
+from birdid.store.records import Batch, Filter, SurveyFile
+from birdid.taxonomy.species import Species
+from birdid.wording import counted
+
+EVERYTHING = Filter()
+
+_TABLES_KEPT = 4
+
+
+class _Rule(NamedTuple):
+    """What the verdicts, decisions and thresholds come to for one query."""
+
+    cutoffs: np.ndarray
+    probable_from: np.ndarray
+    rejected: np.ndarray
+    """These three have a value for each species."""
+    rejected_at: dict[int, list[str]]
+    judged: np.ndarray
+    """ROW records, whose files are those of `Results.files`."""
+    is_window: np.ndarray
+    adds_row: np.ndarray
+    """For each of `judged`, whether it is a row even where the query of the scores leaves it out."""
+
+
+@dataclass
+class _Table:
+    """The cells for one filter, and those of them that later labels have outdated."""
+
+    cells: dict[tuple[str, int], Cell] = field(default_factory=dict)
+    limits: dict[int, tuple] = field(default_factory=dict)
+    """What each species' cells were worked out with."""
+    outdated: set[tuple[int, str | None]] = field(default_factory=set)
+
+
+def open_evidence(
+    folder: str | Path, audio_folder: str | Path | None = None, reviewer: str = ""
+) -> "Evidence":
+    """Closing it closes its results too."""
+    results = open_results(folder, audio_folder)
+    try:
+        return Evidence(results, reviewer, owns_results=True)
+    except BirdidError:
+        results.close()
+        raise
+
+
+class Evidence(Labelling):
+    """A survey's detections as the verdicts, rejections and thresholds leave them. Threads may share one."""
+
+    def __init__(self, results: Results, reviewer: str = "", owns_results: bool = False) -> None:
+        self._owns_results = owns_results
+        super().__init__(results, reviewer)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        try:
+            if self._has_written:
+                self._has_written = False
+                self.update_thresholds()
+        finally:
+            self.log.close()
+            if self._owns_results:
+                self.results.close()
+
+    def refresh(self) -> None:
+        with self._lock:
+            super().refresh()
+            self._calibrator, self._saved = Calibrator(self.results), ThresholdTable(self.results)
+            self._calibrations: dict[int, SpeciesCalibration] = {}
+            self._tables: dict[tuple, _Table] = {}
+            for name in ("local_starts", "_files_by_site"):
+                vars(self).pop(name, None)
+
+    def caveats(self) -> list[str]:
+        """What a reader of anything made from this evidence must know."""
+        caveats = [*self.results.caveats(), *self.log.repairs]
+        if set_aside := len(self.labels_set_aside()):
+            caveats.append(
+                f"{counted(set_aside, 'verdict')} set aside: their recordings were replaced or removed."
+                " They count again when that audio is analysed."
+            )
+        return caveats
+
+    def batches(
+        self, only: Filter = EVERYTHING, files: Iterable[SurveyFile] | None = None, reviewed: bool = True
+    ) -> Iterator[Batch]:
+        """The ROW records that count, by file, time and falling confidence. A file is never split.
+
+        Without `reviewed` they are the model's own detections, only marked with their verdicts and statuses.
+        """
+        with self._current():
+            rule = self._rule(only)
+        cutoffs = rule.cutoffs if reviewed else self.results.cutoffs(only)
+        if not len(rule.judged) and not rule.rejected_at:
+            for held, stored in self.results.batches(only, files, cutoffs):
+                rows = self._apply(rule, stored, only)
+                yield Batch(held, rows[rows["status"] != REJECTED] if reviewed else rows)
+            return
+        files = self.results.files if files is None else list(files)
+        numbers = np.array([self.file_number(file) for file in files], np.int32)
+        places = np.zeros(len(self.results.files), np.int32)
+        places[numbers] = np.arange(len(files))
+        for stored, end in self._with_ends(self.results.batches(only, files, cutoffs), places, len(files)):
+            rows = self._apply(rule, stored, only, numbers[end] if reviewed else None)
+            rows = rows[rows["status"] != REJECTED] if reviewed else rows
+            if len(rows):
+                held, rows["file"] = np.unique(places[rows["file"]], return_inverse=True)
+                order = np.lexsort((-rows["confidence"], rows["start_s"], rows["file"]))
+                yield Batch([files[place] for place in held.tolist()], rows[order])
+
+    def _with_ends(
+        self, batches: Iterable[Batch], places: np.ndarray, total: int
+    ) -> Iterator[tuple[np.ndarray, slice]]:
+        """Each batch's rows, with the stretch of files that it accounts for, also those with no scores."""
+        done = 0
+        for held, stored in batches:
+            numbers = np.array([self.file_number(file) for file in held], np.int32)
+            stored["file"] = numbers[stored["file"]]
+            end = int(places[numbers].max(initial=done - 1)) + 1
+            yield stored, slice(done, end)
+            done = end
+        yield np.empty(0, ROW), slice(done, total)
+
+    def detections(
+        self, only: Filter = EVERYTHING, files: Iterable[SurveyFile] | None = None, reviewed: bool = True
+    ) -> Iterator[Detection]:
+        """`batches`, one at a time."""
+        for held, rows in self.batches(only, files, reviewed):
+            for row in rows.tolist():
+                yield self.detection(held[row[0]], row)
+
+    def detection(self, file: SurveyFile, row: tuple) -> Detection:
+        """From the values of a ROW record."""
+        _, start_s, end_s, index, confidence, unexpected, verdict, status = row
+        species = self._species[index]
+        return Detection(
+            file, start_s, end_s, species, confidence, unexpected, VERDICTS[verdict], STATUSES[status]
+        )
+
+    def scan(self, only: Filter = EVERYTHING, threshold: float | None = None) -> np.ndarray:
+        """Unsorted ROW records, the rejected too, whose files are those of `results.files`.
+
+        A `threshold` takes the place of each species' own. It is quick for one species or one site.
+        """
+        with self._current():
+            rule = self._rule(only)
+        if threshold is not None:
+            rule = rule._replace(cutoffs=np.full(len(rule.cutoffs), threshold))
+        return self._scan(rule, only)
+
+    def _scan(self, rule: _Rule, only: Filter) -> np.ndarray:
+        places = self._files_of(only.sites)
+        return self._apply(rule, self.results.scan(only, rule.cutoffs, places), only, places)
+
+    def cells(self, only: Filter = EVERYTHING) -> list[Cell]:
+        """Each species at each site where anything detected it, by site and name."""
+        key = tuple(frozenset(part) if isinstance(part, list | set) else part for part in only)
+        with self._current():
+            limits = self._limits()
+            table = self._tables.pop(key, None)
+            if table is None:
+                table = _Table(limits=limits)
+                self._fill(table, only, None, None)
+            changed = {index for index, _ in limits.items() ^ table.limits.items()}
+            changed |= {index for index, site in table.outdated if site is None}
+            if changed:
+                self._fill(table, only, changed, None)
+            by_site = defaultdict(set)
+            for index, site in table.outdated:
+                if site is not None and index not in changed:
+                    by_site[site].add(index)
+            for site, indices in by_site.items():
+                self._fill(table, only, indices, site)
+            table.limits, table.outdated = limits, set()
+            self._tables = dict([*self._tables.items(), (key, table)][-_TABLES_KEPT:])
+            order = {site: place for place, site in enumerate(self._files_by_site)}
+            return sorted(
+                table.cells.values(), key=lambda cell: (order[cell.site], cell.species.name.casefold())
+            )
+
+    def _fill(self, table: _Table, only: Filter, indices: set[int] | None, site: str | None) -> None:
+        """The cells of some species or all, at one site or all. A site at a time bounds the memory."""
+        if indices is not None:
+            if only.species is not None:
+                indices = indices & set(self._indices(only.species))
+            only = only._replace(species=[self._species[index] for index in indices])
+        rule = self._rule(only)
+        for one in self._files_by_site if site is None else [site]:
+            if only.sites is None or one in only.sites:
+                for index in indices or ():
+                    table.cells.pop((one, index), None)
+                rows = self._scan(rule, only._replace(sites=[one]))
+                for index, cell in site_cells(
+                    one, rows, self.results.files, self.local_starts, self._species
+                ):
+                    table.cells[one, index] = cell
+
+    def counted(self, only: Filter = EVERYTHING) -> np.ndarray:
+        """For each of `species`, whether it was searched for or a person heard it."""
+        with self._current():
+            counted = np.zeros(len(self._species), bool)
+            counted[: len(self.results.species)] = self.results.counted(only)
+            counted[[one.species for one in self._wildlife(only) if one.verdict == "right"]] = True
+            return counted
+
+    def cutoffs(self, only: Filter = EVERYTHING) -> np.ndarray:
+        """For each of `species`, the least confidence at which an unjudged window counts."""
+        with self._current():
+            cutoffs = np.ones(len(self._species))
+            cutoffs[: len(self.results.species)] = self.results.cutoffs(only)
+            for index, (own, _, _) in self._limits().items():
+                if own is not None:
+                    cutoffs[index] = max(own, only.min_confidence or 0)
+            return cutoffs
+
+    def calibration(self, species: Species, precision: float | None = None) -> SpeciesCalibration:
+        """`precision` is by default what `calibrate` was last asked for."""
+        with self._current():
+            index = self._find(species)
+            if index is None or index >= len(self.results.species):
+                raise UsageError(f"the model does not know {species.name}, so it has no scores to calibrate")
+            one = self._calibration(index) if precision is None else self._calibrate(index, precision)
+            rows = self.scan(Filter(species=[one.species], unexpected=False), one.threshold)
+            return one._replace(keeps=int(np.count_nonzero(rows["status"] != REJECTED)))
+
+    def calibrations(self, precision: float | None = None) -> list[SpeciesCalibration]:
+        """Of every species of the model with a verdict, a rejection or a typed threshold, by name."""
+        with self._current():
+            found = [self.calibration(self._species[index], precision) for index in self._reviewed()]
+        found = [one for one in found if one.right or one.wrong or one.rejected or one.origin == "typed"]
+        return sorted(found, key=lambda one: one.species.name.casefold())
+
+    def save_thresholds(self, precision: float | None = None) -> Path:
+        """From now on a fitted threshold leaves out what lies under it, and follows later verdicts."""
+        with self._current():
+            rows = [one.as_row() for one in self.calibrations(precision)]
+            if not rows:
+                folder = self.results.folder
+                raise BirdidError(
+                    f"{folder} has no verdicts to learn from. Give some with: birdid review {folder}"
+                )
+            return self._saved.write(rows)
+
+    def update_thresholds(self) -> None:
+        """Rewrites thresholds.csv if `calibrate` made it and it is out of date, and removes its plots."""
+        with self._current():
+            if self._saved.is_calibrated:
+                rows = [one.as_row() for one in self.calibrations()]
+                if rows != list(self._saved.rows.values()):
+                    with suppress(OSError, BirdidError):  # Excel may hold it. We read no figure from it.
+                        self._saved.write(rows)
+
+    @cached_property
+    def local_starts(self) -> np.ndarray:
+        """For each of `results.files`."""
+        return local_starts(self.results.files)
+
+    @cached_property
+    def _files_by_site(self) -> dict[str, np.ndarray]:
+        by_site = defaultdict(list)
+        for number, file in enumerate(self.results.files):
+            by_site[file.site_or_folder].append(number)
+        return {site: np.array(by_site[site]) for site in sorted(by_site, key=natural_key)}
+
+    def _files_of(self, sites: Iterable[str] | None) -> np.ndarray:
+        if sites is None:
+            return np.arange(len(self.results.files))
+        return np.concatenate(
+            [np.empty(0, int), *(self._files_by_site.get(site, ()) for site in sites)]
+        ).astype(int)
+
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        with super()._current():
+            if self._saved.has_changed():
+                self._calibrations.clear()
+            yield
+
+    def _changed(self, species: int, site: str | None) -> None:
+        self._calibrations.pop(species, None)
+        for table in self._tables.values():
+            table.outdated.add((species, site))
+
+    def _reviewed(self) -> list[int]:
+        """The model's wildlife classes of which anything was said."""
+        indices = self._judged.keys() | self._rejections.keys() | self._saved.rows.keys()
+        known = self.results.species
+        return sorted(index for index in indices if index < len(known) and known[index].kind == "wildlife")
+
+    def _calibration(self, index: int) -> SpeciesCalibration:
+        if index not in self._calibrations:
+            self._calibrations[index] = self._calibrate(index, self._saved.precision)
+        return self._calibrations[index]
+
+    def _calibrate(self, index: int, precision: float) -> SpeciesCalibration:
+        check_precision(precision)
+        species, row = self._species[index], self._saved.rows.get(index)
+        # A table that was copied here from another survey holds thresholds that no verdict of ours made.
+        is_own = row is not None and (row.is_typed or not (row.heads or self._was_labelled(species)))
+        return self._calibrator.calibrate(
+            index,
+            [one for own in self._judged[index].values() for one in own],
+            heads=self.heads_of(species),
+            precision=precision,
+            typed=row.threshold if row and is_own else None,
+            rejected=None in self._rejections[index],
+            apply_fitted=self._saved.is_calibrated,
+        )
+
+    def _was_labelled(self, species: Species) -> bool:
+        name = species.scientific_name
+        return any(
+            isinstance(one, Label) and one.species.scientific_name == name for one in self.log.statements
+        )
+
+    def _limits(self) -> dict[int, tuple[float | None, float | None, bool]]:
+        """A species' own threshold in force, the score that makes it probable, and if it is rejected."""
+        limits = {}
+        for index in self._reviewed():
+            one = self._calibration(index)
+            own = one.threshold if one.applied and one.origin in ("fitted", "typed") else None
+            if own is not None or one.fit.threshold is not None or one.rejected:
+                limits[index] = own, one.fit.threshold, one.rejected
+        return limits
+
+    def _wildlife(self, only: Filter) -> list[Judgement]:
+        judgements = self.judgements(None if only.species is None else list(only.species))
+        return [one for one in judgements if self._species[one.species].kind == "wildlife"]
+
+    def _rule(self, only: Filter) -> _Rule:
+        cutoffs = self.cutoffs(only)
+        probable_from, rejected = np.full(len(cutoffs), np.inf), np.zeros(len(cutoffs), bool)
+        for index, (_, fitted, is_rejected) in self._limits().items():
+            probable_from[index], rejected[index] = np.inf if fitted is None else fitted, is_rejected
+        rejected_at = {
+            index: [site for site in by_site if site is not None]
+            for index, by_site in self._rejections.items()
+            if by_site.keys() - {None}
+        }
+        judgements = self._wildlife(only)
+        judged = judged_rows(judgements)
+        is_window = np.array([one.is_window for one in judgements], bool)
+        # A wrong verdict stays in its cell when a threshold rises over it, or learning lowers its score.
+        lowest = np.minimum(cutoffs, self.results.settings.min_confidence)
+        was_detected = np.array([one.was_detected(lowest[one.species]) for one in judgements], bool)
+        adds_row = (judged["verdict"] == RIGHT) | ((judged["status"] == REJECTED) & was_detected)
+        if len(judged):
+            adds_row &= queries.in_period(self.results.files, judged, only)
+        return _Rule(cutoffs, probable_from, rejected, rejected_at, judged, is_window, adds_row)
+
+    def _apply(
+        self, rule: _Rule, stored: np.ndarray, only: Filter, files: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Gives stored rows their verdicts and statuses, and adds what people said in those `files`."""
+        rows = np.zeros(len(stored), ROW)
+        for name in stored.dtype.names or ():
+            rows[name] = stored[name]
+        classes = np.ascontiguousarray(rows["species"])
+        is_probable = (rows["confidence"] >= rule.probable_from[classes]) & ~rows["unexpected"]
+        rows["status"] = np.where(is_probable, PROBABLE, UNCHECKED)
+        missing = rule.adds_row.copy()
+        if len(rule.judged):
+            windows = np.flatnonzero(rule.is_window)
+            in_rows, in_windows = positions_in(rows, rule.judged[windows])
+            rows[in_rows] = rule.judged[windows[in_windows]]
+            missing[windows[in_windows]] = False
+        is_rejected = rule.rejected[classes]
+        for index, sites in rule.rejected_at.items():
+            own = np.flatnonzero(classes == index)
+            is_rejected[own] |= np.isin(rows["file"][own], self._files_of(sites))
+        rows["status"][is_rejected & (rows["verdict"] != RIGHT)] = REJECTED
+        if files is not None and missing.any():
+            missing &= np.isin(rule.judged["file"], files)
+            if only.sites is not None:
+                missing &= np.isin(rule.judged["file"], self._files_of(only.sites))
+            rows = np.concatenate([rows, rule.judged[missing]])
+        return rows if only.unexpected is None else rows[rows["unexpected"] == only.unexpected]

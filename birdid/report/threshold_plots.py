@@ -1,0 +1,39 @@
+"""A page with each reviewed species' threshold, and a plot of the verdicts behind it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from birdid.evidence.cutoffs import SpeciesCalibration
+from birdid.evidence.precision import INTERVAL, chance_right
+from birdid.models.card import Card
+from birdid.report import charts
+from birdid.report.rendering import render, write_page
+
+
+def write_threshold_plots(path: Path, calibrations: Sequence[SpeciesCalibration], card: Card) -> None:
+    page = render(
+        "calibration.html",
+        plots=[(one, _plot(one)) for one in calibrations],
+        ticks=charts.ticks_between(0, 1, 5),
+        precision=calibrations[0].precision,
+        card=card,
+    )
+    write_page(path, page)
+
+
+def _plot(one: SpeciesCalibration) -> dict[str, str]:
+    """Paths in a square of 100, with the score across and the chance of being right upward."""
+    scores, is_right, _ = one.sample
+    paths = {
+        "right": charts.rug(scores[is_right] * 100, 0, 6),
+        "wrong": charts.rug(scores[~is_right] * 100, 94, 6),
+    }
+    if one.fit.curves is not None:
+        across = np.linspace(scores.min(), scores.max(), 50)
+        chances = chance_right(one.fit.curves, across)
+        low, high = np.quantile(chances, INTERVAL, axis=0)
+        paths["curve"] = charts.line(across * 100, 100 - chances.mean(0) * 100)
+        paths["band"] = charts.line(np.r_[across, across[::-1]] * 100, 100 - np.r_[low, high[::-1]] * 100)
+    return paths
