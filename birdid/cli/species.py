@@ -36,10 +36,10 @@ def species(
     """
     from birdid.models import catalog, expected
     from birdid.models.prior import CLEAR_CALL
-    from birdid.survey.request import Options, typed_metadata
+    from birdid.tables.time_and_place import typed_metadata
     from birdid.tables.writer import SheetWriter
 
-    place = typed_metadata(Options(lat=lat, lon=lon, date=date))
+    place = typed_metadata(lat, lon, date)
     if place.date and place.latitude is None:
         raise UsageError("--date needs --lat and --lon: what a season brings depends on the place")
     chosen = catalog.load(model, "cpu")
