@@ -11,6 +11,7 @@ import numpy as np
 BLOCK_SAMPLES = 1 << 19
 """In one block, over all channels: few enough to stay in the processor's cache."""
 
+MOST_CHANNELS = 64
 
 Fault = Literal[
     "cut_off",

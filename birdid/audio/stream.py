@@ -1,22 +1,25 @@
 """The samples of a recording in any format, block by block, with an account of what was wrong."""
 
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Self
 
 import numpy as np
 
 from birdid.audio import riff
-from birdid.audio.decoder import Decoder, Faults, FormatError, open_file, take
+from birdid.audio.decoder import MOST_CHANNELS, Decoder, Faults, FormatError, open_file, take
+from birdid.audio.envelope import without_tags
 from birdid.audio.levels import Levels
-from birdid.audio.triggered import TriggeredDecoder
+from birdid.audio.triggered import StoredTimes, TriggeredDecoder, is_triggered
 from birdid.audio.wav import WavDecoder, convert_first
 from birdid.errors import AudioError
 
 SAMPLE_RATES = range(1000, 2_000_001)
-MOST_CHANNELS = 64
+MOST_SAMPLES_A_SECOND = 8_000_000
+"""Over all channels. It bounds the memory that a window takes."""
+LONGEST_DAYS = 49
+"""Times in a recording are kept as milliseconds in 32 bits."""
 DISK_ERROR = "cannot be read: "
 """In a reason or a note: the fault is the disk's, so another try may do better."""
 
@@ -25,10 +28,6 @@ _UNREADABLE = {
     ".zc": "a zero-crossing file holds no sound: use the recorder's full-spectrum WAV files",
     ".sud": "SUD is SoundTrap's own compression, which birdid cannot read: extract WAV with SoundTrap Host",
 }
-_TRIGGERED_NAME = re.compile(r"\d{8}_\d{6}T(?![A-Za-z0-9])")
-_TRIGGERED_COMMENT = re.compile(
-    rb"by AudioMoth[^\0]*(?:threshold|trigger)|deployment[^\0]*(?:threshold|trigger)"
-)
 
 
 class AudioStream:
@@ -42,7 +41,7 @@ class AudioStream:
         with _naming(path):
             self._file = open_file(path)
             try:
-                self._decoder = _choose_decoder(self._file, path)
+                self._decoder = _choose_decoder(without_tags(self._file), path)
             except BaseException:
                 self._file.close()
                 raise
@@ -105,6 +104,16 @@ def open_audio(path: str | Path) -> AudioStream:
     return AudioStream(Path(path))
 
 
+def stored_times(path: str | Path) -> StoredTimes | None:
+    """For a triggered recording, which other programs play without its silences. Raises AudioError."""
+    path = Path(path)
+    with _naming(path), open_file(path) as file:
+        if not is_triggered(path.name, file.read(_HEAD_BYTES)):
+            return None
+        decoder = _choose_decoder(without_tags(file), path)
+        return decoder.stored_times() if isinstance(decoder, TriggeredDecoder) else None
+
+
 def read_mono(
     path: str | Path,
     sample_rate: int | None,
@@ -148,22 +157,46 @@ def _choose_decoder(file: BinaryIO, path: Path) -> Decoder:
     if path.suffix.lower() in _UNREADABLE:
         raise FormatError(_UNREADABLE[path.suffix.lower()])
     decoder = _decoder_for(file, path, head)
-    if decoder.sample_rate not in SAMPLE_RATES or decoder.channels > MOST_CHANNELS:
-        raise FormatError(f"the header is damaged: {decoder.sample_rate} Hz, {decoder.channels} channels")
+    _check_limits(decoder)
+    return TriggeredDecoder(decoder) if decoder.channels == 1 and is_triggered(path.name, head) else decoder
+
+
+def _check_limits(decoder: Decoder) -> None:
+    rate, channels = decoder.sample_rate, decoder.channels
+    if rate not in SAMPLE_RATES or channels > MOST_CHANNELS:
+        limits = f"birdid reads 1 kHz to 2 MHz, and up to {MOST_CHANNELS} channels"
+        raise FormatError(f"its header gives {rate} Hz and {channels} channels: {limits}")
+    if rate * channels > MOST_SAMPLES_A_SECOND:
+        raise FormatError(
+            f"{channels} channels at {rate} Hz are over the limit of {MOST_SAMPLES_A_SECOND:,} samples"
+            " a second: save fewer channels, or a lower rate"
+        )
     if decoder.expected_frames == 0:
         raise FormatError("it has only a header, and no samples")
-    if decoder.channels == 1 and (_TRIGGERED_NAME.search(path.name) or _TRIGGERED_COMMENT.search(head)):
-        return TriggeredDecoder(decoder)
-    return decoder
+    if (decoder.expected_frames or 0) > LONGEST_DAYS * 86400 * rate:
+        raise FormatError(f"it is longer than {LONGEST_DAYS} days: split it")
 
 
 def _decoder_for(file: BinaryIO, path: Path, head: bytes) -> Decoder:
-    if riff.is_wav(head) and (wav := WavDecoder(file, riff.list_chunks(file))).is_uncompressed:
+    if (
+        riff.is_wav(head)
+        and (wav := WavDecoder(file, riff.list_chunks(file), riff.byte_order(head))).is_uncompressed
+    ):
         return wav
-    if head.startswith(b"fLaC") and path.suffix.lower() == ".flac":  # soundfile heeds the suffix
-        from birdid.audio.flac import FlacDecoder
-
-        return FlacDecoder(file, path)
+    if head.startswith(b"fLaC"):
+        with suppress(FormatError):
+            return _sndfile_decoder(file, path)
     from birdid.audio.ffmpeg import FfmpegDecoder
 
-    return FfmpegDecoder(file)
+    try:
+        return FfmpegDecoder(file)
+    except FormatError:
+        if head.startswith((b"FORM", b"caff")):
+            return _sndfile_decoder(file, path)
+        raise
+
+
+def _sndfile_decoder(file: BinaryIO, path: Path) -> Decoder:
+    from birdid.audio.sndfile import SndfileDecoder
+
+    return SndfileDecoder(file, path)

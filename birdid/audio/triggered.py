@@ -4,8 +4,10 @@ In place of each quiet stretch the recorder writes a marker of 256 samples: 32 o
 stretch's length in units of 256 samples, lowest bit first, and then zeros.
 """
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,6 +16,22 @@ from birdid.audio.decoder import BLOCK_SAMPLES, Decoder, FormatError, take
 
 _MARKER, _BITS = 256, 32
 _LONGEST_DAYS = 7
+_NAME = re.compile(r"\d{8}_\d{6}T(?![A-Za-z0-9])")
+_COMMENT = re.compile(rb"(?:by AudioMoth|deployment)[^\0]*(?:threshold|trigger)")
+
+
+def is_triggered(name: str, head: bytes) -> bool:
+    return bool(_NAME.search(name) or _COMMENT.search(head))
+
+
+class StoredTimes(NamedTuple):
+    """The start, both ends of each silence and the end: in the recording, and in the file as it is."""
+
+    true_s: np.ndarray
+    stored_s: np.ndarray
+
+    def of(self, true_s: np.ndarray) -> np.ndarray:
+        return np.interp(true_s, self.true_s, self.stored_s)
 
 
 class TriggeredDecoder:
@@ -40,6 +58,16 @@ class TriggeredDecoder:
     def expected_frames(self) -> int | None:
         stored = self._stored.expected_frames
         return None if stored is None else stored + sum(self.gaps.values()) - _MARKER * len(self.gaps)
+
+    def stored_times(self) -> StoredTimes:
+        true, stored, left_out = [0], [0], 0
+        for marker, length in self.gaps.items():
+            stored += [marker, marker + _MARKER]
+            true += [marker + left_out, marker + left_out + length]
+            left_out += length - _MARKER
+        end = self._stored.expected_frames or sum(map(len, self._stored.read(0)))
+        seconds = np.array([[*true, end + left_out], [*stored, end]]) / self.sample_rate
+        return StoredTimes(*seconds)
 
     def read(self, start: int) -> Iterator[np.ndarray]:
         stored_at, skip = 0, start

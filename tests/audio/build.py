@@ -59,3 +59,15 @@ def encode(path, samples, codec, rate=RATE, tags=None, options=None, codec_optio
         frame.sample_rate, frame.pts = rate, 0
         container.mux(stream.encode(frame) + stream.encode(None))
     return path
+
+
+def video(path, samples=None):
+    with av.open(str(path), "w") as container:
+        picture = container.add_stream("mpeg4", rate=25, width=16, height=16)
+        sound = None if samples is None else container.add_stream("aac", rate=RATE, layout="mono")
+        container.mux(picture.encode(av.VideoFrame(16, 16, "yuv420p")) + picture.encode(None))
+        if sound:
+            frame = av.AudioFrame.from_ndarray(samples[None], format="s16", layout="mono")
+            frame.sample_rate, frame.pts = RATE, 0
+            container.mux(sound.encode(frame) + sound.encode(None))
+    return path

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from birdid.audio.find import CLIPS_MARKER, find_audio, natural_key
+from birdid.audio.find import CLIPS_MARKER, find_audio, natural_key, search_audio
 from birdid.errors import UsageError
+from tests.audio.build import chirp, video, wav
 
 
 @pytest.fixture
@@ -75,3 +76,22 @@ def test_what_is_not_there_is_named(make, given_input, cause):
 @given(st.lists(st.integers(0, 10**30)))
 def test_numbers_sort_by_value(numbers):
     assert sorted((f"a{n}.wav" for n in numbers), key=natural_key) == [f"a{n}.wav" for n in sorted(numbers)]
+
+
+def test_sound_is_found_under_any_name_and_what_might_hold_some_is_counted(make):
+    make("s/.hidden.wav", "s/._a.wav", "s/photo.JPG", "s/empty")
+    files = {
+        "data": wav(),
+        "FILE0001.CHK": wav(),
+        "a.wav.bak": wav(),
+        "card.zip": b"PK\3\4",
+        "NOTES": b"Rain",
+    }
+    for name, content in files.items():
+        Path("s", name).write_bytes(content)
+    video(Path("s/camera.mov"), chirp(1))
+    video(Path("s/mute.avi"))
+    paths, skipped = search_audio(["s"])
+    assert [path.name for path in paths] == ["camera.mov", "data", "FILE0001.CHK"]
+    assert [path.name for path in skipped] == [".hidden.wav", "a.wav.bak", "card.zip", "mute.avi"]
+    assert Path("s/mute.avi") not in search_audio(["s", "s/mute.avi"]).skipped

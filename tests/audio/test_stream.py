@@ -271,10 +271,12 @@ def test_wav_and_flac_do_not_import_pyav(tmp_path):
 @pytest.mark.parametrize("suffix", ["mp3", "opus", "m4a"])
 def test_a_disk_error_in_a_compressed_file_is_named_without_a_traceback(tmp_path, monkeypatch, capfd, suffix):
     class Failing(io.FileIO):
-        def read(self, size=-1):
+        read = io.RawIOBase.read
+
+        def readinto(self, buffer):
             if self.tell() > 60_000:
                 raise OSError(errno.EIO, "Input/output error")
-            return super().read(size)
+            return super().readinto(buffer)
 
     path = encode(tmp_path / f"a.{suffix}", chirp(15), CODECS[suffix], options={"movflags": "faststart"})
     monkeypatch.setattr("birdid.audio.stream.open_file", lambda path: Failing(os.open(path, os.O_RDONLY)))
