@@ -1,6 +1,6 @@
 """FLAC through libsndfile, which decodes a whole block without the GIL and is quick to import.
 
-It also reads the AIFF and CAF files whose channel layout FFmpeg refuses.
+It also reads what FFmpeg refuses of AIFF, CAF and big-endian WAV, such as some channel layouts.
 """
 
 import os

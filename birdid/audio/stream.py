@@ -191,7 +191,7 @@ def _decoder_for(file: BinaryIO, path: Path, head: bytes) -> Decoder:
     try:
         return FfmpegDecoder(file)
     except FormatError:
-        if head.startswith((b"FORM", b"caff")):
+        if head.startswith((b"FORM", b"caff", b"RIFX")):
             return _sndfile_decoder(file, path)
         raise
 

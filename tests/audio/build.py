@@ -62,9 +62,10 @@ def encode(path, samples, codec, rate=RATE, tags=None, options=None, codec_optio
 
 
 def video(path, samples=None):
+    codec = "pcm_s16le" if path.suffix == ".avi" else "aac"
     with av.open(str(path), "w") as container:
         picture = container.add_stream("mpeg4", rate=25, width=16, height=16)
-        sound = None if samples is None else container.add_stream("aac", rate=RATE, layout="mono")
+        sound = None if samples is None else container.add_stream(codec, rate=RATE, layout="mono")
         container.mux(picture.encode(av.VideoFrame(16, 16, "yuv420p")) + picture.encode(None))
         if sound:
             frame = av.AudioFrame.from_ndarray(samples[None], format="s16", layout="mono")
