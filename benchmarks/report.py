@@ -27,7 +27,8 @@ from birdid.files import fingerprint
 from birdid.models.card import Card, PlaceMember
 from birdid.report.effort import Effort
 from birdid.report.tally import Tally
-from birdid.sites.context import RecordingContext, zone_named
+from birdid.sites.context import RecordingContext
+from birdid.sites.zones import zone_named
 from birdid.store.reader import Filter, open_results
 from birdid.store.scores import PLACED, RANK, SCORE, Entry, Settings, Store
 from birdid.taxonomy.names import identify

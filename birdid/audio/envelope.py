@@ -16,7 +16,8 @@ MP3_FRAME = re.compile(rb"\xff[\xe2-\xe5\xf2-\xf5\xfa-\xfd][^\xf0-\xff]")
 AUDIO_START = re.compile(
     b"|".join(
         [
-            rb"(?:RIF[FX]|RF64|BW64)....(?:WAVE|AVI )|riff\.\x91|FORM....AIF|caff|\.snd|NIST_1A|Creative Voice",
+            rb"(?:RIF[FX]|RF64|BW64)....(?:WAVE|AVI )|riff\.\x91|FORM....AIF|caff|\.snd",
+            rb"NIST_1A|Creative Voice",
             rb"fLaC|OggS|wvpk|TTA1|WAac|#!AMR|ID3[\x02-\x04]|\xff[\xf1\xf9]",  # the last is AAC
             MP3_FRAME.pattern,
             # MP4, Matroska, ASF, Flash, and MPEG's program and transport streams

@@ -4,8 +4,6 @@ import numpy as np
 
 from birdid.audio.decoder import Faults
 
-SILENT = "silent: there is no signal at all"
-
 _INT16_SCALE = 1 / 32768
 _SILENT_RANGE = 2.5 * _INT16_SCALE
 _FULL_SCALE = 0.999
@@ -46,7 +44,7 @@ class Levels:
         if triggered and silent == 1:
             faults["never_triggered"] = "never triggered"
         elif silent == 1:
-            faults["silent"] = SILENT
+            faults["silent"] = "silent: there is no signal at all"
         elif silent > _SILENT_SHARE and not triggered:
             faults["partly_silent"] = f"partly silent: no signal in about {silent:.0%} of it"
         if clipped > _CLIPPED_SHARE:

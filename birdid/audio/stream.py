@@ -20,8 +20,6 @@ MOST_SAMPLES_A_SECOND = 8_000_000
 """Over all channels. It bounds the memory that a window takes."""
 LONGEST_DAYS = 49
 """Times in a recording are kept as milliseconds in 32 bits."""
-DISK_ERROR = "cannot be read: "
-"""In a reason or a note: the fault is the disk's, so another try may do better."""
 
 _HEAD_BYTES = 1024
 _UNREADABLE = {
@@ -145,7 +143,7 @@ def _naming(path: Path) -> Iterator[None]:
     except FormatError as error:
         raise AudioError(path, str(error)) from None
     except OSError as error:
-        raise AudioError(path, f"{DISK_ERROR}{error.strerror or error}", disk_error=True) from None
+        raise AudioError(path, f"cannot be read: {error.strerror or error}", disk_error=True) from None
 
 
 def _choose_decoder(file: BinaryIO, path: Path) -> Decoder:

@@ -31,7 +31,15 @@ def predict(
     time: Annotated[
         str | None, in_panel(_PLACE, "HH:MM", "Local start, for the same files.", "--time")
     ] = None,
-    timezone: Annotated[str | None, in_panel(_PLACE, "ZONE", "The site's: Europe/Paris or UTC-4.")] = None,
+    timezone: Annotated[
+        str | None, in_panel(_PLACE, "ZONE", "Europe/Paris or UTC-4. Default: that of the position.")
+    ] = None,
+    recorder_timezone: Annotated[
+        str | None, in_panel(_PLACE, "ZONE", "The zone that the recorders' clocks really kept.")
+    ] = None,
+    date_order: Annotated[
+        str | None, in_panel(_PLACE, "ORDER", "dmy, mdy or ymd, where the files' names leave it open.")
+    ] = None,
     sites: Annotated[
         Path | None, in_panel(_PLACE, "CSV", "Sites, with folders, positions and zones.")
     ] = None,
@@ -82,6 +90,7 @@ def predict(
     """
     options = {"output": output, "model": model, "sites": sites, "lat": lat, "lon": lon}
     options |= {"elevation": elevation, "date": date, "time": time, "timezone": timezone}
+    options |= {"recorder_timezone": recorder_timezone, "date_order": date_order}
     reading: dict[str, Any] = {"min_confidence": min_confidence, "thresholds": thresholds, "species": species}
     reading |= {"locale": locale, "top": top}
     if range_threshold is not None:

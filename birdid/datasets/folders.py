@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from birdid.audio.find import as_unicode, find_audio
+from birdid.audio.metadata.neighbours import NameReader
 from birdid.datasets.manifest import SPLITS
 from birdid.datasets.recording import Dataset
 from birdid.datasets.sidecars import describe
@@ -41,6 +42,7 @@ def _folder_labels(name: str) -> list[tuple[Species, str]]:
 
 def read_class_folders(folder: Path) -> Dataset:
     recordings, problems = [], []
+    names = NameReader()
     for path in find_audio([folder]):
         above = [as_unicode(name) for name in path.relative_to(folder).parent.parts]
         name, *inner = [name for name in above if name.lower() not in {*SPLITS, *_WRAPPERS}] or [""]
@@ -55,7 +57,7 @@ def read_class_folders(folder: Path) -> Dataset:
         others = tuple(other for other, _ in labels[1:])
         recordings.append(
             msgspec.structs.replace(
-                describe(path), species=species, call_type=call_type, background=others, split=split
+                describe(path, names), species=species, call_type=call_type, background=others, split=split
             )
         )
     return Dataset(recordings, problems, len(problems))

@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
-from birdid.audio.metadata.read import read_metadata
+from birdid.audio.metadata.neighbours import NameReader
+from birdid.audio.metadata.read import read_header
 from birdid.audio.metadata.record import is_plausible
 from birdid.datasets.manifest import COLUMNS, read_row, row_metadata
 from birdid.datasets.recording import Dataset, Recording
@@ -44,8 +45,9 @@ def read_sidecars(folder: Path) -> Dataset:
     return Dataset(recordings, problems, len(paths) - len(recordings))
 
 
-def _from_stamps(audio: Path) -> Recording:
-    header, name = read_metadata(audio)
+def _from_metadata(audio: Path, names: NameReader) -> Recording:
+    header = read_header(audio)
+    name = names.read(audio, header).stated
     today = datetime.date.today()
     start = next((s.start for s in (header, name) if s.start and is_plausible(s.start, today)), None)
     placed = name if header.latitude is None else header
@@ -57,11 +59,11 @@ def _from_stamps(audio: Path) -> Recording:
     return Recording(audio, None, metadata=metadata, split="", group=group)
 
 
-def describe(audio: Path) -> Recording:
+def describe(audio: Path, names: NameReader) -> Recording:
     """All but the species. The group is the site, recordist, recorder or Xeno-canto number, where known."""
     for path in filter(Path.is_file, (audio.with_suffix(".json"), audio.with_suffix(".xml"))):
         with suppress(RowError):  # Many other programs leave such files.
             row = _sidecar(path)
             metadata, group = row_metadata(row, [], foreign=True), row["site"] or row["recordist"]
             return Recording(audio, None, metadata=metadata, split="", group=group, id=row["id"])
-    return _from_stamps(audio)
+    return _from_metadata(audio, names)

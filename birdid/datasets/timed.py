@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from birdid.audio.find import find_audio
+from birdid.audio.metadata.neighbours import NameReader
 from birdid.datasets.annotations import Event, LabelFile, read_labels
 from birdid.datasets.file_index import FileIndex, Match
 from birdid.datasets.recording import Recording
@@ -124,10 +125,10 @@ def attach_labels(
 
 def read_soundscapes(audio: Path, annotations: Path, all_labelled: bool = False) -> Labelled:
     """The recordings under `audio` that have labels. With `all_labelled`, the others count as quiet."""
-    paths = find_audio([audio])
+    paths, names = find_audio([audio]), NameReader()
     if not paths:
         raise UsageError(f"{audio}: holds no recording")
-    found = attach_labels([describe(path) for path in paths], annotations)
+    found = attach_labels([describe(path, names) for path in paths], annotations)
     # Labels for a whole season may well be used with one of its files.
     problems = found.problems + (found.strangers if audio.is_dir() or not found.events else [])
     if not found.events:

@@ -1,11 +1,16 @@
 """The tables of Raven, Audacity, Kaleidoscope and BirdNET-Analyzer. None has a byte-order mark."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import TextIO
 
+import msgspec
+
+from birdid.audio.stream import stored_times
+from birdid.audio.triggered import is_triggered
+from birdid.errors import AudioError
 from birdid.export.job import FileRows, Job, each_row
 from birdid.tables.writer import SheetWriter, as_text
 from birdid.taxonomy.species import Species
@@ -27,7 +32,7 @@ def write_raven(job: Job, path: Path, found: Iterable[FileRows]) -> None:
     selections, elapsed, sequence = 0, Fraction(0), []
     with open_text(path) as stream:
         sheet = SheetWriter(stream, RAVEN_COLUMNS, "\t")
-        for file, rows in found:
+        for file, rows in _as_stored(job, found):
             offset_s, band = float(elapsed), (0, min(file.sample_rate // 2, _HIGHEST_HZ))
             sheet.write(
                 (
@@ -50,7 +55,7 @@ def write_raven(job: Job, path: Path, found: Iterable[FileRows]) -> None:
 
 def write_audacity(job: Job, path: Path, found: Iterable[FileRows]) -> None:
     with open_text(path) as stream:
-        for _, rows in found:
+        for _, rows in _as_stored(job, found):
             stream.writelines(
                 f"{start_s}\t{end_s}\t{as_text(' '.join(_label(job.evidence.species[index]).split()))}"
                 f"\t{confidence}\n"
@@ -62,7 +67,7 @@ def write_kaleidoscope(job: Job, path: Path, found: Iterable[FileRows]) -> None:
     species = job.evidence.species
     with open_text(path) as stream:
         sheet = SheetWriter(stream, KALEIDOSCOPE_COLUMNS)
-        for file, rows in found:
+        for file, rows in _as_stored(job, found):
             folder, name = os.path.split(file.file)
             where = [_as_path(part) for part in (*os.path.split(folder), name)]
             sheet.write(
@@ -80,6 +85,22 @@ def write_birdnet(job: Job, path: Path, found: Iterable[FileRows]) -> None:
                 (start_s, end_s, species[index].scientific_name, species[index].name, confidence, file.file)
                 for _, start_s, end_s, index, confidence, *_ in each_row(rows)
             )
+
+
+def _as_stored(job: Job, found: Iterable[FileRows]) -> Iterator[FileRows]:
+    """Other programs play an AudioMoth's triggered file as it is, without the silences that it left out."""
+    for file, rows in found:
+        try:
+            times = stored_times(file.path)
+        except AudioError as error:
+            times = None
+            if is_triggered(file.path.name, b""):
+                job.outcome.failures.append(f"{error}. Without it, the offsets from it on are wrong")
+        if times:
+            file, rows = msgspec.structs.replace(file, duration_s=float(times.stored_s[-1])), rows.copy()
+            for column in ("start_s", "end_s"):
+                rows[column] = times.of(rows[column]).round(6)
+        yield file, rows
 
 
 def open_text(path: Path) -> TextIO:

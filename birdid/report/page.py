@@ -111,7 +111,8 @@ def _account_for(gallery: Gallery, outcome: Outcome) -> None:
 
 def _values(evidence: Evidence, only: Filter, effort: Effort, tally: Tally) -> dict[str, Any]:
     results = evidence.results
-    files, sun, troubles = results.files, sun_times(results.files), health.troubles(results.files)
+    files, troubles = results.files, health.troubles(results.files)
+    sun = sun_times((file.context, file.duration_s) for file in files)
     return {
         "card": results.card,
         "caveats": evidence.caveats(),

@@ -3,10 +3,10 @@
 import datetime
 from typing import NamedTuple
 
-from birdid.audio.metadata.record import FileMetadata, is_plausible
-from birdid.sites.context import zone_named
-
-_AGREE = datetime.timedelta(seconds=60)
+from birdid.audio.metadata.neighbours import NameReading
+from birdid.audio.metadata.record import FILE_CREATION, SAME_TIME, SourceMetadata, is_plausible
+from birdid.sites.context import Flags
+from birdid.sites.zones import zone_named
 
 
 class Clock(NamedTuple):
@@ -17,36 +17,57 @@ class Clock(NamedTuple):
     correction: datetime.timedelta = datetime.timedelta(0)
 
 
-class Reading(NamedTuple):
+class ClockReading(NamedTuple):
+    flags: Flags
     start: datetime.datetime | None = None
     source: str = ""
-    notes: tuple[str, ...] = ()
+    day: datetime.date | None = None
+    """Where only that is known."""
+    assumes_sites_clock: bool = False
+    """Nothing said which zone the recorder kept."""
 
 
-def read_clock(metadata: FileMetadata, clock: Clock, today: datetime.date) -> Reading:
+def read_clock(header: SourceMetadata, name: NameReading, clock: Clock, today: datetime.date) -> ClockReading:
     """The header's time if it is plausible, or else the name's."""
+    sources = [header, name.stated]
+    if name.overrules_header or (header.source == FILE_CREATION and _contradicts_creation(name, header)):
+        sources.remove(header)
     believed: list[tuple[datetime.datetime, str]] = []
-    notes = []
-    for stated in metadata:
-        if stated.start is None:
-            continue
-        if start := _corrected(stated.start, clock, today):
+    flags: Flags = {}
+    for stated in sources:
+        if stated.start and (start := _corrected(stated.start, clock, today)):
             believed.append((start, stated.source))
-        else:
-            notes.append(f"implausible date: {stated.start.isoformat()} ({stated.source}) was not used")
+        elif stated.start:
+            note = f"implausible date: {stated.start.isoformat()} ({stated.source}) was not used"
+            flags.setdefault("implausible_date", note)
+    if name.open_readings and not (believed and believed[0][1] != name.stated.source):
+        days = " or ".join(str(start.date()) for start in name.open_readings)
+        flags["date_order"] = f"unclear date: the name can mean {days}. Give `date_order=`"
     if not believed:
-        return Reading(notes=tuple(notes[:1]))
+        if name.day and is_plausible(datetime.datetime.combine(name.day, datetime.time()), today):
+            return ClockReading(flags, source=name.stated.source, day=name.day)
+        return ClockReading(flags)
+
     (start, source), (named, _) = believed[0], believed[-1]
-    if start.tzinfo is None and abs(named.replace(tzinfo=None) - start) <= _AGREE:
+    if start.tzinfo is None and abs(named.replace(tzinfo=None) - start) <= SAME_TIME:
         start = start.replace(tzinfo=named.tzinfo)
     own_zone = clock.recorder_zone or clock.zone
     if len(believed) > 1 and _differ(start, named, own_zone):
-        notes.append(f"header and name disagree on the time: the name's {named.isoformat()} was not used")
+        unused = f"the name's {named.isoformat()} was not used"
+        flags["times_disagree"] = f"header and name disagree on the time: {unused}"
     if start.tzinfo is None and _is_ambiguous(start, own_zone):
-        notes.append("clocks changed: this local time came twice or never, so it may be an hour off")
+        note = "clocks changed: this local time came twice or never, so it may be an hour off"
+        flags["clocks_changed"] = note
     if clock.correction or clock.recorder_zone:
-        source += ", corrected by the site table"
-    return Reading(local(local(start, own_zone), clock.zone), source, tuple(notes))
+        source += ", corrected"
+    is_assumed = start.tzinfo is None and not clock.recorder_zone
+    return ClockReading(flags, local(local(start, own_zone), clock.zone), source, None, is_assumed)
+
+
+def _contradicts_creation(name: NameReading, header: SourceMetadata) -> bool:
+    if name.day and header.start:
+        return abs((header.start.date() - name.day).days) > 1
+    return name.stated.start is not None
 
 
 def local(moment: datetime.datetime, zone: str) -> datetime.datetime:
@@ -70,10 +91,10 @@ def _corrected(start: datetime.datetime, clock: Clock, today: datetime.date) -> 
 
 
 def _differ(header: datetime.datetime, name: datetime.datetime, zone: str) -> bool:
-    if abs(header.replace(tzinfo=None) - name.replace(tzinfo=None)) <= _AGREE:
+    if abs(header.replace(tzinfo=None) - name.replace(tzinfo=None)) <= SAME_TIME:
         return False
     header, name = local(header, zone), local(name, zone)
-    return header.tzinfo is None or name.tzinfo is None or abs(header - name) > _AGREE
+    return header.tzinfo is None or name.tzinfo is None or abs(header - name) > SAME_TIME
 
 
 def _is_ambiguous(wall: datetime.datetime, zone: str) -> bool:

@@ -1,23 +1,28 @@
 """When and where one recording was made, once all sources have been weighed."""
 
 import datetime
-import re
-from functools import cache
-from zoneinfo import ZoneInfo
+from typing import Literal
 
 import msgspec
 
+from birdid.sites.zones import zone_named
 from birdid.tables.time_and_place import Metadata
 
-_OFFSET = re.compile(r"[+-]\d\d:\d\d")
-
-
-@cache
-def zone_named(name: str) -> datetime.tzinfo | None:
-    """`name` is an IANA name, an offset such as "-04:00", or empty."""
-    if _OFFSET.fullmatch(name):
-        return datetime.time.fromisoformat(f"00:00{name}").tzinfo
-    return ZoneInfo(name) if name else None
+Flag = Literal[
+    "no_site",
+    "several_sites",
+    "outside_period",
+    "positions_disagree",
+    "clock_far_from_position",
+    "implausible_date",
+    "own_date",
+    "date_order",
+    "times_disagree",
+    "clocks_changed",
+    "clock_assumed",
+]
+Flags = dict[Flag, str]
+"""What is in doubt about a recording: each kind, with the words for it that a user sees."""
 
 
 class RecordingContext(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -28,7 +33,7 @@ class RecordingContext(msgspec.Struct, frozen=True, omit_defaults=True, gc=False
     """Of the first sample. It may be known without `start`, and so may `time`."""
     time: datetime.time | None = None
     zone: str = ""
-    """The site's time zone, where it was given."""
+    """The site's time zone, where it was given or looked up."""
     latitude: float | None = None
     longitude: float | None = None
     elevation: float | None = None
@@ -37,8 +42,12 @@ class RecordingContext(msgspec.Struct, frozen=True, omit_defaults=True, gc=False
     """The site table's list of the only species that count here."""
     time_source: str = ""
     place_source: str = ""
+    zone_source: str = ""
+    """Where `zone` is from: "typed", "site table" or "position"."""
     notes: tuple[str, ...] = ()
-    """Each is "kind: details", and says where sources disagree or are implausible."""
+    """Where sources disagree or are implausible, in words."""
+    flags: tuple[Flag, ...] = ()
+    """The kind of each note. Results of format 1 have only the notes."""
 
     def time_at(self, offset_s: float) -> datetime.datetime | None:
         """The local time so far into the recording, across midnight and changes of the clocks."""
@@ -73,9 +82,7 @@ class RecordingContext(msgspec.Struct, frozen=True, omit_defaults=True, gc=False
         """What the models are told: the file's date, and the local time of day so far into it."""
         date, time = self.date, self.time
         if self.start is not None:
-            # Without the site's zone, the sun is a better guide to the local hour than Greenwich is.
-            shift_s = round((self.longitude or 0) / 15) * 3600 if self.only_utc else 0
-            date, time = self.date_at(shift_s), (self.time_at(shift_s + offset_s) or self.start).time()
+            time = (self.time_at(offset_s) or self.start).time()
         elif time is not None:
             start = datetime.datetime.combine(datetime.date(2000, 1, 1), time)
             time = (start + datetime.timedelta(seconds=offset_s)).time()

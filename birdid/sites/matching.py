@@ -4,12 +4,12 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
 from fnmatch import translate
 from functools import lru_cache
 from typing import NamedTuple
 
 from birdid.audio.find import as_unicode
-from birdid.audio.metadata.record import FileMetadata
 from birdid.files import absolute
 from birdid.sites.site_table import Deployment, SiteTable
 
@@ -24,8 +24,9 @@ class _Rule(NamedTuple):
     deployment: Deployment
     folder: re.Pattern[str] | None
     pattern: re.Pattern[str] | None
-    recorder: str
-    site: str
+    ids: frozenset[str]
+    """The labels of its recorder and of the deployment itself."""
+    site_names: frozenset[str]
 
 
 def _plain(text: str) -> str:
@@ -63,8 +64,8 @@ class SiteMatcher:
             deployment,
             re.compile(_glob(f"*/{'/'.join(parts)}/*")) if parts else None,
             re.compile(_glob(f"*/{pattern.removeprefix('./')}")) if pattern else None,
-            _label(deployment.recorder),
-            _label(deployment.site),
+            frozenset(map(_label, (deployment.recorder, deployment.id))) - {""},
+            frozenset(map(_label, (deployment.site, deployment.site_id))) - {""},
         )
         # An index, so that the time does not grow with the rows times the files.
         whole_name = pattern.rpartition("/")[2]
@@ -75,13 +76,13 @@ class SiteMatcher:
         elif parts or pattern:
             self._with_wildcards.append(rule)
         else:
-            for label in {rule.recorder, rule.site} - {""}:
+            for label in rule.ids | rule.site_names:
                 self._by_label[label].append(rule)
 
-    def matches(self, path: str, metadata: FileMetadata) -> list[Match]:
+    def matches(self, path: str, recorder_ids: Iterable[str]) -> list[Match]:
         path = _plain(path)
         folder, _, name = path.rpartition("/")
-        ids = {label for stated in metadata for label in self._prefixes(stated.recorder_id, True)}
+        ids = {label for recorder in recorder_ids for label in self._prefixes(recorder, True)}
         # A folder or the start of a file's name may also spell a recorder or a site.
         folders = self._folders(folder)
         depths = {label: depth for depth, label in enumerate(folders, 1)}
@@ -98,11 +99,12 @@ class SiteMatcher:
                 continue
             if rule.pattern and not rule.pattern.match(path):
                 continue
-            by_recorder = bool(rule.recorder) and (rule.recorder in ids or rule.recorder in depths)
+            by_recorder = sum(label in ids or label in depths for label in rule.ids)
             named = (rule.folder is not None) + (rule.pattern is not None)
-            if named or by_recorder or rule.site in depths or rule.site in ids:
+            if named or by_recorder or any(label in depths or label in ids for label in rule.site_names):
                 inner = rule.deployment.folder.replace("\\", "/").strip("/")
-                depth = depths.get(_label(inner.rpartition("/")[2]) if inner else rule.site, 0)
+                labels = [_label(inner.rpartition("/")[2])] if inner else rule.site_names
+                depth = max((depths.get(label, 0) for label in labels), default=0)
                 letters = len(rule.deployment.pattern.replace("*", ""))
                 found.append(Match((named + by_recorder, letters, depth, inner.count("/")), rule.deployment))
         return found

@@ -3,53 +3,78 @@
 import datetime
 import os
 import re
+from collections.abc import Callable, Iterator
+from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
 from birdid.errors import BirdidError
 from birdid.files import absolute
-from birdid.sites.context import zone_named
-from birdid.sites.zones import parse_zone
+from birdid.sites.zones import parse_zone, zone_named
 from birdid.tables import values
 from birdid.tables.reader import Row, RowError, Table, heading_key, read_table
+from birdid.tables.source import TableInput
 
 MOST_ROWS = 100_000
 
+
+def _headings(*lines: str) -> tuple[str, ...]:
+    return tuple(heading.strip() for line in lines for heading in line.split(","))
+
+
+def _coordinate_headings(names: str, sides: str) -> tuple[str, ...]:
+    """Such as `lat`, `GPS latitude`, `lon_W` and `Longitude, degrees west`."""
+    return tuple(
+        f"{before}{name}{unit}{side}"
+        for before in ("", "decimal", "gps", "site", "deployment")
+        for name in names.split()
+        for unit in ("", "dd", "deg", "degrees", "dec", "decimal", "decimaldegrees", "wgs84")
+        for side in ("", *sides.split())
+        if not (before and unit)
+    )
+
+
 COLUMNS = {
-    "site": (
-        "site name",
-        "site id",
-        "site code",
-        "station",
-        "station id",
-        "location",
-        "plot",
-        "point",
-        "name",
+    "site": _headings("site name, location name, station name, place name, plot name, point name"),
+    "site_id": _headings(
+        "site code, station, station id, station code, location id, location, location code, plot, plot id",
+        "point, point id, locality, name",
     ),
-    "folder": ("directory", "dir", "path", "folder name", "subfolder"),
-    "pattern": ("file pattern", "name pattern", "glob", "file", "files", "filename"),
-    "recorder": ("recorder id", "device", "device id", "serial", "serial number", "aru", "aru id", "prefix"),
-    "latitude": ("lat", "decimal latitude", "lat dd"),
-    "longitude": ("lon", "long", "lng", "decimal longitude", "lon dd", "long dd"),
-    "elevation": ("elevation m", "elev", "altitude", "altitude m", "alt"),
-    "timezone": ("tz", "utc offset", "zone"),
-    "start": ("start date", "from", "date from", "first date", "deployed", "deployment start", "begin"),
-    "end": ("end date", "to", "date to", "last date", "retrieved", "deployment end", "until"),
-    "start_time": ("time from", "time deployed"),
-    "end_time": ("time to", "time retrieved"),
-    "recorder_timezone": (
-        "recorder tz",
-        "clock timezone",
-        "clock zone",
-        "recorder zone",
-        "recorder utc offset",
+    "deployment": _headings("deployment id, deployment name, deployment code"),
+    "folder": _headings("directory, dir, path, folder name, subfolder, card, card id, sd card, sd card id"),
+    "pattern": _headings("file pattern, name pattern, glob, file, files, filename"),
+    "recorder": _headings(
+        "recorder id, device, device id, serial, serial number, aru, aru id, prefix, camera id, sensor id",
+        "recorder name, recorder serial, device name, device serial, unit, unit id, audiomoth, audiomoth id",
     ),
-    "clock_correction": ("clock correction s", "time correction"),
+    "latitude": _coordinate_headings("latitude lat", "n s north south"),
+    "longitude": _coordinate_headings("longitude lon long lng", "e w east west"),
+    "north_or_south": _headings("ns, latitude hemisphere, lat hemisphere"),
+    "east_or_west": _headings("ew, longitude hemisphere, lon hemisphere, long hemisphere"),
+    "coordinates": _headings("coords, lat lon, lat long, lat lng, latitude longitude"),
+    "elevation": _headings("elevation m, elev, altitude, altitude m, alt, elevation in meters"),
+    "elevation_ft": _headings("elevation feet, elev ft, altitude ft, altitude feet, alt ft"),
+    "timezone": _headings("tz, utc offset, zone"),
+    "start": _headings(
+        "start date, from, date from, first date, deployed, deployment start, begin, start datetime",
+        "deployment date, deployment start date, date deployed, deploy date, setup date, date start",
+    ),
+    "end": _headings(
+        "end date, to, date to, last date, retrieved, deployment end, until, end datetime",
+        "retrieval date, deployment end date, date retrieved, pickup date, date end",
+    ),
+    "start_time": _headings("time from, time deployed, deployment time, deployment start time, setup time"),
+    "end_time": _headings("time to, time retrieved, retrieval time, deployment end time"),
+    "recorder_timezone": _headings(
+        "recorder tz, clock timezone, clock zone, recorder zone, recorder utc offset"
+    ),
+    "clock_correction": _headings("clock correction s, time correction"),
     "clock_showed": ("recorder time",),
     "true_time": ("actual time",),
     "species_list": ("species file",),
 }
+_NAMING_COLUMNS = ("site", "folder", "recorder", "pattern", "site_id", "deployment")
+_GRID_HEADINGS = re.compile("[xy]$|utm|easting|northing|gridref")
 _UNSIGNED_CLOCK = re.compile("(clock|time)(offset|error|drift|shift)")
 _TIME_PART = re.compile(
     r"(?:T|,?\s+)(\d\d?[:.h]\d\d(?:[:.]\d\d(?:\.\d+)?)?\s*(?:[ap]\.?m\.?)?|(?<=T)\d{6})\s*(Z|UTC|[-+][\d:]+)?$",
@@ -74,17 +99,36 @@ class Deployment(NamedTuple):
     correction: datetime.timedelta = datetime.timedelta(0)
     species_list: str = ""
     """An absolute path."""
+    id: str = ""
+    """The deployment's own, as in Camtrap DP. Like `site_id`, it may name a folder or begin a file's name."""
+    site_id: str = ""
+    covariates: dict[str, str] = {}  # noqa: RUF012 (never changed)
+    """The row's other cells, such as a habitat, by their headings."""
+
+    def covers(self, first: datetime.datetime, last: datetime.datetime) -> bool:
+        """Whether its period has any of the time from `first` to `last`."""
+        return not (self.start and _is_before(last, self.start)) and (
+            not self.end or _is_before(first, self.end)
+        )
+
+
+def _is_before(moment: datetime.datetime, limit: datetime.datetime) -> bool:
+    if moment.tzinfo and limit.tzinfo:
+        return moment < limit
+    return moment.replace(tzinfo=None) < limit.replace(tzinfo=None)
 
 
 class SiteTable(NamedTuple):
     path: Path
+    """For rows in memory, the name that messages call them by."""
     deployments: list[Deployment]
     problems: list[str]
 
 
-def read_site_table(path: Path) -> SiteTable:
-    """Any wrong cell stops it: a row left out would leave a site's files misplaced."""
-    table = read_table(path, COLUMNS, required=[("site", "folder", "recorder", "pattern")])
+def read_site_table(source: TableInput) -> SiteTable:
+    """From a file or from rows in memory. Any wrong cell stops it, since a row left out would lose a site."""
+    table = read_table(source, COLUMNS, required=[_NAMING_COLUMNS], name="sites")
+    path = table.path
     if table.problems:
         raise RowError(table.problems[0].replace("left out, as ", ""))
     if len(table.rows) > MOST_ROWS:
@@ -98,11 +142,20 @@ def read_site_table(path: Path) -> SiteTable:
     deployments = [_deployment(row) for row in table.rows if not _is_remark(row)]
     if not deployments:
         raise BirdidError(f"{path}: the table has no rows under its headings")
-    return SiteTable(path, deployments, _unused_columns(table))
+    return SiteTable(path, deployments, list(_doubtful_headings(table)))
 
 
-def _unused_columns(table: Table) -> list[str]:
-    return [f"{table.path}: columns not used: {', '.join(table.unknown)}"] if table.unknown else []
+def _doubtful_headings(table: Table) -> Iterator[str]:
+    """Columns that are kept as covariates, but were probably meant to say where or when."""
+    missing = [column for column in COLUMNS if column not in table]
+    for heading in table.unknown:
+        key = heading_key(heading)
+        near = get_close_matches(key, missing, 1, 0.8)
+        near = near or [name for name in ("latitude", "longitude") if name in missing and name in key]
+        if near:
+            yield f"{table.path}: the column {heading!r} is only kept as a covariate. Is it {near[0]}?"
+        elif _GRID_HEADINGS.match(key) and "latitude" in missing and "coordinates" in missing:
+            yield f"{table.path}: {heading!r} gives no position. Add latitude and longitude, in degrees"
 
 
 def _is_remark(row: Row) -> bool:
@@ -110,26 +163,84 @@ def _is_remark(row: Row) -> bool:
 
 
 def _deployment(row: Row) -> Deployment:
-    folder, pattern, recorder = (_name(row[column]) for column in ("folder", "pattern", "recorder"))
-    site = row["site"] or folder or recorder or pattern
+    names = {column: _name(row[column]) for column in _NAMING_COLUMNS}
+    site = row["site"] or row["site_id"] or names["deployment"] or next(filter(None, names.values()), "")
     if not site:
         raise RowError(f"{row.where}: it names no site, folder, pattern or recorder")
-    latitude = row.parse("latitude", values.parse_latitude)
-    longitude = row.parse("longitude", values.parse_longitude)
+    latitude, longitude = _position(row)
     if (latitude is None) != (longitude is None):
         raise RowError(f"{row.where}: a position needs both a latitude and a longitude")
     start, end = _moment(row, "start"), _moment(row, "end")
     if start and end and start.replace(tzinfo=None) >= end.replace(tzinfo=None):
         raise RowError(f"{row.where}: the period ends ({row['end']}) before it starts ({row['start']})")
     return Deployment(
-        *(row.number, site, folder, pattern, recorder, latitude, longitude),
-        row.parse("elevation", values.parse_elevation),
-        row.parse("timezone", parse_zone) or "",
-        *(start, end),
-        row.parse("recorder_timezone", parse_zone) or "",
-        _correction(row),
-        _species_list(row),
+        row=row.number,
+        site=site,
+        folder=names["folder"],
+        pattern=names["pattern"],
+        recorder=names["recorder"],
+        latitude=latitude,
+        longitude=longitude,
+        elevation=_elevation(row),
+        zone=row.parse("timezone", parse_zone) or "",
+        start=start,
+        end=end,
+        recorder_zone=row.parse("recorder_timezone", parse_zone) or "",
+        correction=_correction(row),
+        species_list=_species_list(row),
+        id=names["deployment"],
+        site_id=names["site_id"],
+        covariates=_covariates(row),
     )
+
+
+def _elevation(row: Row) -> float | None:
+    def parse(text: str, unit: str = "") -> float:
+        # `12.345` is a GPS's metres where the table's other numbers have a decimal point, and not thousands.
+        if row.table.decimal == "." and re.fullmatch(r"-?\d+\.\d{3}", text):
+            text += "0"
+        return values.parse_elevation(text.removesuffix(unit) + unit)
+
+    metres = row.parse("elevation", parse)
+    return row.parse("elevation_ft", lambda text: parse(text, "ft")) if metres is None else metres
+
+
+def _covariates(row: Row) -> dict[str, str]:
+    cells = zip(row.table.headings, row.cells, strict=False)
+    return {heading: cell for heading, cell in cells if heading in row.table.unknown and _name(cell)}
+
+
+def _position(row: Row) -> tuple[float | None, float | None]:
+    if "latitude" not in row.table and "longitude" not in row.table:
+        return row.parse("coordinates", _parse_coordinates) or (None, None)
+    return (
+        _coordinate(row, "latitude", values.parse_latitude, "north_or_south"),
+        _coordinate(row, "longitude", values.parse_longitude, "east_or_west"),
+    )
+
+
+def _coordinate(row: Row, column: str, parser: Callable[[str], float], side_column: str) -> float | None:
+    """Its hemisphere is that of a letter in its cell, or in a column of its own, or in its heading."""
+    degrees = row.parse(column, parser)
+    if degrees is None or re.search("[NSEW]", row[column].upper()):
+        return degrees
+    positive, negative = side_column.split("_or_")
+    words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", row.table.heading(column)).lower()))
+    if side := _name(row[side_column]).lower():
+        words = {side}
+    is_positive, is_negative = (bool(words & {name, name[0]}) for name in (positive, negative))
+    if side and not (is_positive or is_negative):
+        raise RowError(f"{row.where}: {row[side_column]!r} is neither {positive} nor {negative}")
+    explains_signs = words & {"negative", "neg", "minus"} or re.search(r"[(\[ ]-", row.table.heading(column))
+    return -abs(degrees) if is_negative and not is_positive and (side or not explains_signs) else degrees
+
+
+def _parse_coordinates(text: str) -> tuple[float, float]:
+    """`52.1, 4.5` or `52°06'N 4°30'E`."""
+    for mark in (r";", r",\s+", r"(?<=[\d'\"° ][NS])[ ,]+", r",", r"\s+"):
+        if len(parts := re.split(mark, text.strip("()[] "))) == 2:
+            return values.parse_latitude(parts[0]), values.parse_longitude(parts[1])
+    raise ValueError(f"{text!r} is not a position: write it like 52.1, 4.5")
 
 
 def _name(cell: str) -> str:

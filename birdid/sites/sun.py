@@ -1,15 +1,22 @@
 """Sunrise and sunset on the clock that the recordings' times are given in."""
 
 import datetime
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
-import tzfpy
 from astral import Observer, sun
 
-from birdid.sites.context import zone_named
-from birdid.store.reader import SurveyFile
+from birdid.sites.context import RecordingContext
+from birdid.sites.zones import zone_at, zone_named
+
+
+class Daylight(NamedTuple):
+    """Each is None without a position, and in polar day or night."""
+
+    sunrise: datetime.datetime | None = None
+    sunset: datetime.datetime | None = None
 
 
 class Sun(NamedTuple):
@@ -17,34 +24,44 @@ class Sun(NamedTuple):
     """Days as ordinals, each with the hour at one of the places that were recorded then."""
     sets: set[tuple[int, float]]
     assumed_zones: list[str]
-    """Found from the position, for recorders whose clock has no known zone."""
+    """Found from the position, for recordings that were stored without a zone."""
 
 
-@cache
-def _zone_at(latitude: float, longitude: float) -> str:
-    return tzfpy.get_tz(longitude, latitude)
+def daylight(context: RecordingContext, day: datetime.date) -> Daylight:
+    """At the recording's position, on a local day."""
+    latitude, longitude = context.latitude, context.longitude
+    if latitude is None or longitude is None:
+        return Daylight()
+    zone = _own_zone(context) or zone_named(zone_at(latitude, longitude))
+    # A tenth of a degree moves the sun by under a minute.
+    return _daylight(round(latitude, 1), round(longitude, 1), zone, day)
 
 
-def sun_times(files: list[SurveyFile]) -> Sun:
-    occasions, assumed = set(), set()
-    for file in files:
-        placement = file.placement
-        start, latitude, longitude = placement.start, placement.latitude, placement.longitude
-        if start is None or latitude is None or longitude is None:
+def _own_zone(context: RecordingContext) -> datetime.tzinfo | None:
+    return zone_named(context.zone) or (context.start.tzinfo if context.start else None)
+
+
+@lru_cache(maxsize=1 << 16)
+def _daylight(latitude: float, longitude: float, zone: datetime.tzinfo, day: datetime.date) -> Daylight:
+    moments: dict[str, datetime.datetime] = {}
+    for name, event in {"sunrise": sun.sunrise, "sunset": sun.sunset}.items():
+        with suppress(ValueError):
+            moments[name] = event(Observer(latitude, longitude), day, zone)
+    return Daylight(**moments)
+
+
+def sun_times(recordings: Iterable[tuple[RecordingContext, float]]) -> Sun:
+    """For all the days of the recordings, each given with its length in seconds."""
+    rises, sets, assumed = set[tuple[int, float]](), set[tuple[int, float]](), set()
+    for context, duration_s in recordings:
+        if context.start is None or context.latitude is None or context.longitude is None:
             continue
-        zone = zone_named(placement.zone) or start.tzinfo
-        if zone is None:
-            assumed.add(name := _zone_at(latitude, longitude))
-            zone = zone_named(name)
-        # A tenth of a degree moves the sun by under a minute.
-        place = round(latitude, 1), round(longitude, 1)
-        last = placement.date_at(file.duration_s) or start
-        if zone is not None:
-            occasions |= {(place, zone, day) for day in range(start.toordinal(), last.toordinal() + 1)}
-    times = Sun(set(), set(), sorted(filter(None, assumed)))
-    for place, zone, day in occasions:
-        for event, found in ((sun.sunrise, times.rises), (sun.sunset, times.sets)):
-            with suppress(ValueError):  # Polar day or night.
-                moment = event(Observer(*place), datetime.date.fromordinal(day), zone)
-                found.add((day, moment.hour + moment.minute / 60))
-    return times
+        if _own_zone(context) is None:
+            assumed.add(zone_at(context.latitude, context.longitude))
+        last = context.date_at(duration_s) or context.start
+        for day in range(context.start.toordinal(), last.toordinal() + 1):
+            moments = daylight(context, datetime.date.fromordinal(day))
+            for moment, found in zip(moments, (rises, sets), strict=True):
+                if moment:
+                    found.add((day, moment.hour + moment.minute / 60))
+    return Sun(rises, sets, sorted(assumed))

@@ -63,6 +63,7 @@ def dry_run(inputs: Inputs, *, progress: Progress | None = None, **options: Any)
                 progress(plan.counts.analysed, total)
     seconds = plan.counts.analysed_s * _seconds_per_second(readable, request) if readable else 0.0
     problems = request.problems + ([] if plan.counts.earlier else request.resolver.unused_rows())
+    problems += request.resolver.clock_advice()
     return Forecast(Results(draft), plan.counts, seconds, problems)
 
 

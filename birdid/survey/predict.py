@@ -139,6 +139,7 @@ def predict(
                 on_files(prediction, list(prediction.files_of(one.job.entry for one in finished)))
         prediction.devices = runner.devices
         prediction.problems += request.resolver.unused_rows() if not plan.counts.earlier else []
+        prediction.problems += request.resolver.clock_advice()
         if damaged_embeddings:
             _repair_embeddings(prediction, damaged_embeddings, progress)
         _finish(prediction)

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, get_args
 
-from birdid.audio.find import as_unicode, find_audio
+from birdid.audio.find import as_unicode, find_audio, search_audio
 from birdid.errors import BirdidError, UsageError
 from birdid.files import absolute
 from birdid.inference.channels import Channel
@@ -18,7 +18,7 @@ from birdid.models.graph import Device
 from birdid.models.model import Model
 from birdid.models.prior import RANGE_THRESHOLD, check_range_threshold
 from birdid.parallel import available_cores
-from birdid.sites.resolve import Resolver
+from birdid.sites.resolve import Resolver, parse_date_order
 from birdid.sites.site_table import SiteTable, read_site_table
 from birdid.sites.zones import parse_zone
 from birdid.store.reader import stored_model
@@ -26,9 +26,10 @@ from birdid.store.scores import FLOOR, RANKING_LENGTH, Settings, Site, Store, po
 from birdid.store.thresholds import THRESHOLDS_NAME, as_the_model_names_them, read_thresholds
 from birdid.survey.folder import continued, is_begun
 from birdid.tables import time_and_place
+from birdid.tables.source import TableInput
 from birdid.tables.time_and_place import Metadata
 from birdid.tables.values import parse_option
-from birdid.wording import listed
+from birdid.wording import counted, listed
 
 if TYPE_CHECKING:
     from birdid.taxonomy.names import NameIndex
@@ -45,13 +46,16 @@ class PredictOptions:
 
     model: str | Path | Model | None = None
     output: str | Path | None = None
-    sites: str | Path | None = None
+    sites: TableInput | None = None
+    """A file, or rows in memory."""
     lat: float | str | None = None
     lon: float | str | None = None
     elevation: float | str | None = None
     date: datetime.date | str | None = None
     time: datetime.time | str | None = None
     timezone: str | None = None
+    recorder_timezone: str | None = None
+    date_order: str | None = None
     min_confidence: float | None = None
     range_threshold: float = RANGE_THRESHOLD
     thresholds: str | Path | None = None
@@ -85,27 +89,46 @@ class Request:
 def prepare(inputs: Inputs, options: PredictOptions, store: Store | None) -> Request:
     """`store` is that of the results folder, if it has one already."""
     _check(options)
-    place, zone = typed_metadata(options), parse_option("--timezone", options.timezone, parse_zone) or ""
     folder = None if options.output is None else Path(options.output)
     if folder and not folder.is_dir():
         _check_new_folder(folder)
     sites = options.sites
-    table = _as_usage(lambda: read_site_table(Path(sites))) if sites else None
+    table = _as_usage(lambda: read_site_table(sites)) if sites is not None else None
+    resolver = _resolver(options, table)
     given = [inputs] if isinstance(inputs, str | Path) else list(inputs)
-    paths = [absolute(path) for path in find_audio(given)]
+    found = search_audio(given)
+    paths, skipped = [absolute(path) for path in found.paths], _skipped(found.skipped)
     if not paths:
-        raise UsageError(f"no recordings in {', '.join(map(str, given[:3])) or 'an empty list'}")
+        nothing = f"no recordings in {', '.join(map(str, given[:3])) or 'an empty list'}"
+        raise UsageError(". ".join([nothing, *skipped]))
     device = "cpu" if options.scheduler else options.device
     if options.model is None and store and is_begun(store):
         model = stored_model(store, device)
     else:
         model = catalog.load(options.model, device)
     Scorer(model, ScoreOptions(options.overlap, options.channel))  # It refuses options that cannot be.
-    problems = (list(table.problems) if table else []) + _empty_folders(given, paths)
+    problems = (list(table.problems) if table else []) + skipped + _empty_folders(given, paths)
     settings = _as_usage(lambda: _settings(options, model, table, problems))
     settings = continued(store, settings, model) if store else settings
     workers = options.workers or available_cores()
-    return Request(paths, model, folder, Resolver(place, zone, table), settings, workers, problems)
+    return Request(paths, model, folder, resolver, settings, workers, problems)
+
+
+def _resolver(options: PredictOptions, table: SiteTable | None) -> Resolver:
+    return Resolver(
+        typed_metadata(options),
+        parse_option("`timezone=`", options.timezone, parse_zone) or "",
+        table,
+        parse_option("`date_order=`", options.date_order, parse_date_order),
+        parse_option("`recorder_timezone=`", options.recorder_timezone, parse_zone) or "",
+    )
+
+
+def _skipped(paths: list[Path]) -> list[str]:
+    if not paths:
+        return []
+    names = listed([as_unicode(str(path)) for path in paths], 5)
+    return [f"Skipped {counted(len(paths), 'file')} that might hold sound: {names}"]
 
 
 def _check_new_folder(folder: Path) -> None:
@@ -188,9 +211,8 @@ def _sites(table: SiteTable) -> tuple[Site, ...]:
     """A site with several rows is described by its first."""
     sites: dict[str, Site] = {}
     for row in table.deployments:
-        covariates = getattr(row, "covariates", {})
         sites.setdefault(
-            row.site, Site(row.site, row.latitude, row.longitude, row.elevation, dict(covariates))
+            row.site, Site(row.site, row.latitude, row.longitude, row.elevation, dict(row.covariates))
         )
     return tuple(sites.values())
 

@@ -38,8 +38,12 @@ def text_of(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.15g}"
     if isinstance(value, datetime.timedelta):
-        minutes, seconds = divmod(round(value.total_seconds(), 3), 60)
-        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
+        minutes, seconds = divmod(round(abs(value).total_seconds(), 3), 60)
+        return (
+            f"{'-' * (value.days < 0)}{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(
+                ".000"
+            )
+        )
     return re.sub(r"(?<=^\d{4}-\d\d-\d\d)[ T]00:00(:00(\.0+)?)?$", "", text)
 
 

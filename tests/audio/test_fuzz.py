@@ -1,4 +1,4 @@
-"""Whatever the bytes: stamps or none, finite samples or an AudioError."""
+"""Whatever the bytes: metadata or none, finite samples or an AudioError."""
 
 import numpy as np
 import pytest
@@ -49,7 +49,12 @@ def test_damaged_files(originals, data):
 
 
 @given(
-    st.lists(st.sampled_from([*"0129_-+.: TZ[(", "2024", "0501", "050000", "UTC", "PM", "٣"]), max_size=40)
+    st.lists(
+        st.sampled_from(
+            [*"0129_-+.: TZ[(", "2024", "0501", "050000", "UTC", "PM", "May", "N", "E", "°", "13", "٣"]
+        ),
+        max_size=40,
+    )
 )
 def test_odd_names(parts):
     start = name_metadata("".join(parts)).start

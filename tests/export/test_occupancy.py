@@ -1,4 +1,3 @@
-from birdid.audio.levels import SILENT
 from birdid.store.scores import Settings
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT
 
@@ -49,7 +48,7 @@ def test_effort_is_split_at_local_midnight_when_the_clocks_change(survey):
 
 
 def test_silent_failed_and_undated_files_are_no_effort_and_winter_has_no_rows(survey):
-    survey.add("1.wav", start="2024-05-01T05:00", reason=SILENT)
+    survey.add("1.wav", start="2024-05-01T05:00", reason="silent")
     survey.add("2.wav", start="2024-05-02T05:00", status="failed")
     survey.add("3.wav", start="2025-05-01T05:00")
     survey.add("4.wav", [(0, BLACKBIRD, 0.9)])

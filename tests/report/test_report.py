@@ -95,7 +95,7 @@ def test_every_day_has_a_column_and_there_are_never_many(days):
 )
 def test_sunrise_is_on_the_clock_of_the_recordings(survey, report, start, place, sunrise):
     survey.add("a.wav", THREE, seconds=7200, start=start, **place)
-    rises = [hour for _, hour in sun_times(tallied(survey)[0].files).rises]
+    rises = [hour for _, hour in sun_times((file.context, 1) for file in tallied(survey)[0].files).rises]
     assert rises == pytest.approx([sunrise] if sunrise else [], abs=0.05)
     assert ('<path class="dawn"' in report(survey, "--clips", "0")) == bool(sunrise)
 

@@ -1,9 +1,11 @@
+import datetime
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from birdid.sites.context import zone_named
-from birdid.sites.zones import parse_zone
+from birdid.sites.site_table import read_site_table
+from birdid.sites.zones import parse_zone, zone_named
 from tests.audio.build import guano
 from tests.tones import BLACKBIRD, GREAT_TIT, tone
 
@@ -96,6 +98,9 @@ def test_a_table_as_a_spreadsheet_saves_it(season):
         ("site,species_list\nA,gone.txt", "row 2, species_list: there is no file"),
         ("lat,lon\n1,2", "no column site"),
         ("site\n", "no rows"),
+        ("site,lat,lon,tz\nA,42.48,76.45,America/New_York", "Is it 42.48, -76.45?"),
+        ("site,lat,lon,tz\nA,27.5,153,Australia/Brisbane", "Is it -27.5, 153?"),
+        ("site,lat,lon,tz\nA,42.48,76.45,UTC-5", "row 2: the position"),
     ],
 )
 def test_a_mistake_in_the_table_stops_the_run_before_it_starts(season, table, cause):
@@ -137,3 +142,61 @@ def test_any_text_is_a_zone_or_a_message(text):
         assert zone_named(parse_zone(text)) is not None
     except ValueError as error:
         assert "America/New_York" in str(error)
+
+
+def row_of(tmp_path, text):
+    (tmp_path / "sites.csv").write_text(text, "utf-8")
+    return read_site_table(tmp_path / "sites.csv").deployments[0]
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells"),
+    [
+        ("Latitude (°S),Longitude (°W)", "33.5,70.25"),
+        ("lat_S,lon_W", "33.5,-70.25"),
+        ("LatSouth,Longitude degrees west", "33.5,70.25"),
+        ("Latitude (N),Longitude (E)", "33.5 S,-70.25"),
+        ("LAT,NS,LON,EW", "33.5,s,70.25,W"),
+        ("coordinates", '"-33.5, -70.25"'),
+        ("Lat/Long", "33°30'S 70°15'W"),
+    ],
+)
+def test_a_hemisphere_counts_wherever_it_stands(tmp_path, headings, cells):
+    row = row_of(tmp_path, f"site,{headings}\nA,{cells}\n")
+    assert (row.latitude, row.longitude) == (-33.5, -70.25)
+
+
+@pytest.mark.parametrize(
+    "heading", ["Longitude (E/W)", "Longitude (WGS84)", "lon (west negative)", "lon (-W)"]
+)
+def test_a_heading_that_only_explains_the_signs(tmp_path, heading):
+    assert row_of(tmp_path, f"site,lat,{heading}\nA,52,4.5\n").longitude == 4.5
+
+
+def test_camtrap_deployments(season):
+    for name in (
+        "MC-002/MC-002_20240220_060000.wav",
+        "MC-003/a_20240220_060000.wav",
+        "MC-003/a_20240401_060000.wav",
+    ):
+        season.add(name)
+    period = "2.1,-72.7,2024-02-15T15:04:45-05:00,2024-03-06T15:04:45-05:00"
+    table = "deploymentID,locationID,locationName,latitude,longitude,deploymentStart,deploymentEnd\n"
+    table += f"MC-002,NORTE,,{period}\nMC-003,L2,El Sur,{period}\n"
+    assert list(sites_of(season, table).values()) == ["NORTE", "El Sur", ""]
+
+
+def test_other_columns_are_covariates_and_near_misses_are_named(tmp_path):
+    row = row_of(tmp_path, "site,Habitat,Canopy %,timzone,Elevation (ft)\nA,reed bed,40,,1000\n")
+    assert (row.covariates, row.elevation) == ({"Habitat": "reed bed", "Canopy %": "40"}, 305)
+    [problem] = read_site_table(tmp_path / "sites.csv").problems
+    assert "Is it timezone?" in problem
+
+
+def test_rows_in_memory():
+    given_row = {"site": 7, "lat": 52.125, "lon": 4.5, "elevation": 12.345, "recorder": float("nan")}
+    given_row |= {"start": datetime.datetime(2024, 5, 1, 6), "end": datetime.date(2024, 5, 9)}
+    [row] = read_site_table([given_row | {"clock_correction": datetime.timedelta(seconds=-90)}]).deployments
+    assert (row.site, row.latitude, row.recorder, round(row.elevation)) == ("7", 52.125, "", 12)
+    assert (str(row.start), str(row.end)) == ("2024-05-01 06:00:00", "2024-05-10 00:00:00")
+    assert row.correction.total_seconds() == -90

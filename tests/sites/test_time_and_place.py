@@ -7,7 +7,7 @@ import pytest
 from birdid.models.card import Encoding, PlaceMember
 from birdid.models.catalog import load
 from birdid.models.file import write_model
-from tests.audio.build import comment, guano
+from tests.audio.build import chirp, comment, encode, guano
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, small_graph, tone
 
 
@@ -158,3 +158,65 @@ def test_a_metadata_network_gets_each_windows_local_time_of_day(season):
     rows = season.table("detections", "start_time", "common_name")
     assert [name for time, name in rows if "T11:58:00" in time] == ["Eurasian Blackbird"]
     assert [name for time, name in rows if "T12:02:00" in time] == ["Great Tit"]
+
+
+def test_the_zone_is_looked_up_from_the_position(season):
+    season.add("moth.wav", header=audiomoth("19:30:00 02/05/2024"))
+    season.add("SMM1_20240503_060000.wav")
+    found = times(season, "--lat", -27.5, "--lon", 153)
+    assert found == ["2024-05-03T05:30:00+10:00", "2024-05-03T06:00:00+10:00"]
+
+
+def test_a_recorders_offset_outranks_its_own_position_and_casts_doubt_on_a_typed_one(season):
+    season.add("a.wav", header=guano("Timestamp: 2024-05-01T05:00:00+10:00", "Loc Position: 42.4 -71.4"))
+    season.run()
+    assert season.table("files", "start_time") == ["2024-05-01T05:00:00+10:00"]
+    assert "check the position" in season.run("--lat", 42.4, "--lon", -71.4).err
+
+
+def test_an_unclear_date_is_flagged_until_something_settles_it(season):
+    season.add("A/140621_213000.wav")
+    assert "--date-order" in season.run().err
+    assert "2014-06-21 or 2021-06-14" in season.table("files", "reason")[0]
+    for options in (
+        ("--date-order", "DMY"),
+        ("--date", "2021-06-14"),
+        season.sites("site,start\nA,2021-01-01"),
+    ):
+        season.run(*options)
+        assert season.table("files", "start_time", "reason") == [("2021-06-14T21:30:00", "")]
+
+
+def test_a_name_with_only_a_date(season):
+    season.add("marsh 2024-05-13.wav")
+    assert times(season) == ["2024-05-13"]
+    assert times(season, "--time", "5:00") == ["2024-05-13T05:00:00"]
+
+
+def test_a_converted_file_with_nothing_to_follow_is_flagged(season):
+    season.add("20240502_194000.flac")
+    assert "--recorder-timezone" in season.run("--timezone", "Australia/Brisbane").err
+    assert "clock assumed" in season.table("files", "reason")[0]
+    season.run("--timezone", "Australia/Brisbane", "--recorder-timezone", "UTC")
+    assert season.table("files", "start_time", "reason") == [("2024-05-03T05:40:00+10:00", "")]
+
+
+def test_a_card_that_runs_through_a_change_of_the_clocks_is_named(season):
+    season.add("SMM1_20240330_050000.wav")
+    assert "clocks changed" not in season.run("--timezone", "Europe/Berlin").err
+    season.add("SMM1_20240401_050000.wav")
+    assert "clocks changed" in season.run("--timezone", "Europe/Berlin").err
+
+
+def test_pieces_that_kept_the_header_of_the_whole_go_by_their_names(season):
+    for minute in range(3):
+        season.add(f"20240501_050{minute}00.wav", header=audiomoth("05:00:00 01/05/2024"))
+    assert times(season) == [f"2024-05-01T05:0{minute}:00+00:00" for minute in range(3)]
+
+
+def test_a_dated_name_is_better_than_the_time_of_an_export(season):
+    encode(
+        season.audio / "20240430_070000.m4a", chirp(1), "aac", tags={"creation_time": "2024-05-09T05:00:03Z"}
+    )
+    season.run()
+    assert season.table("files", "start_time", "reason") == [("2024-04-30T07:00:00", "")]

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from birdid.audio.decoder import FormatError, open_file
@@ -15,7 +16,8 @@ _COMMENT = re.compile(
 )
 _DEVICE = re.compile(r"AudioMoth ([0-9A-F]{16})")
 _CONFIG_DEVICE = re.compile(rb"Device ID *: ([0-9A-F]{16})")
-_CONFIG_ZONE = re.compile(rb"Time zone *: UTC([+-][\d:]+)")
+# From firmware 1.10 on, the zone follows the time at which the file was written.
+_CONFIG_ZONE = re.compile(rb"(?:Time zone *: |Device time *: [^(\r\n]*\()UTC([+-][\d:]+)")
 
 
 def comment_metadata(comment: str, artist: str) -> SourceMetadata:
@@ -33,11 +35,11 @@ def comment_metadata(comment: str, artist: str) -> SourceMetadata:
 
 def card_settings(folder: Path) -> tuple[str, datetime.timezone] | None:
     """The device and the zone of its file names, if `folder` is the copy of an AudioMoth's card."""
-    try:
-        with open_file(folder / "CONFIG.TXT") as file:
+    text = b""
+    for name in ("CONFIG.TXT", "CONFIG.txt", "config.txt"):
+        with suppress(OSError, FormatError), open_file(folder / name) as file:
             text = file.read(4096)
-    except (OSError, FormatError):
-        return None
+            break
     if not (device := _CONFIG_DEVICE.search(text)):
         return None
     offset = _CONFIG_ZONE.search(text)

@@ -25,10 +25,12 @@ class SourceMetadata(NamedTuple):
 class FileMetadata(NamedTuple):
     header: SourceMetadata = SourceMetadata()
     name: SourceMetadata = SourceMetadata()
-    """On an AudioMoth, a time without a zone has been given the header's offset, or else UTC."""
 
 
 AUDIOMOTH = "AudioMoth"
+FILE_CREATION = "MP4 creation time"
+"""A source that counts only for want of a dated name: it may be when the file was exported."""
+SAME_TIME = datetime.timedelta(seconds=60)
 
 # Clocks that lose power start again in one of these years.
 _RESET_YEARS = {1980, 2000}
@@ -46,15 +48,15 @@ def is_plausible(start: datetime.datetime, today: datetime.date) -> bool:
     return start.year >= _FIRST_YEAR and start.year not in _RESET_YEARS and (start.date() - today).days <= 2
 
 
-def merged(stamps: list[SourceMetadata]) -> SourceMetadata:
-    """Each of time, position and recorder from the first of `stamps` that has it."""
-    timed = next((stamp for stamp in stamps if stamp.start), SourceMetadata())
-    placed = next((stamp for stamp in stamps if stamp.latitude is not None), SourceMetadata())
-    return placed._replace(
+def merged(sources: list[SourceMetadata]) -> SourceMetadata:
+    """Each of time, position and recorder from the first of `sources` that has it."""
+    timed = next((source for source in sources if source.start), SourceMetadata())
+    located = next((source for source in sources if source.latitude is not None), SourceMetadata())
+    return located._replace(
         start=timed.start,
-        recorder_id=next((stamp.recorder_id for stamp in stamps if stamp.recorder_id), ""),
-        make=next((stamp.make for stamp in stamps if stamp.make), ""),
-        source=timed.source or placed.source,
+        recorder_id=next((source.recorder_id for source in sources if source.recorder_id), ""),
+        make=next((source.make for source in sources if source.make), ""),
+        source=timed.source or located.source,
     )
 
 

@@ -4,24 +4,51 @@ import datetime
 import os
 from typing import BinaryIO
 
-from birdid.audio.ffmpeg import QuietFile, open_container
 from birdid.audio.metadata.audiomoth import comment_metadata
-from birdid.audio.metadata.record import SourceMetadata, iso_position, iso_time, merged
+from birdid.audio.metadata.record import FILE_CREATION, SourceMetadata, iso_position, iso_time, merged
 
 _MOST_BOXES = 1000
+_FLAC_COMMENTS, _LAST_FLAC_BLOCK = 4, 0x80
 
 
-def tag_metadata(file: BinaryIO, trust_creation_time: bool) -> SourceMetadata:
-    """`trust_creation_time`: for want of better, take when an MP4 file was made, which may be an export."""
+def tag_metadata(file: BinaryIO) -> SourceMetadata:
+    from birdid.audio.ffmpeg import QuietFile, open_container
+
     with open_container(QuietFile(file)) as container:
         levels = [*(stream.metadata for stream in container.streams.audio), container.metadata]
         tags = {key.lower(): value for level in levels for key, value in level.items()}
         length = datetime.timedelta(microseconds=min(max(container.duration or 0, 0), 10**12))
         is_mp4 = container.format.name.startswith("mov")
-    stamps = [comment_metadata(tags.get("comment", ""), tags.get("artist", "")), _frontier_labs(tags)]
-    if is_mp4:
-        stamps.append(_phone(file, tags, length, trust_creation_time))
-    return merged(stamps)
+    return merged([_recorder(tags), _phone(file, tags, length)]) if is_mp4 else _recorder(tags)
+
+
+def flac_metadata(file: BinaryIO) -> SourceMetadata:
+    """Without FFmpeg, which takes longer to import than a short file takes to analyse."""
+    file.seek(4)
+    for _ in range(_MOST_BOXES):
+        header = file.read(4).ljust(4, b"\xff")
+        size = int.from_bytes(header[1:])
+        if header[0] & ~_LAST_FLAC_BLOCK == _FLAC_COMMENTS:
+            return _recorder(_vorbis_comments(file.read(size)))
+        if header[0] & _LAST_FLAC_BLOCK:
+            break
+        file.seek(size, os.SEEK_CUR)
+    return SourceMetadata()
+
+
+def _vorbis_comments(block: bytes) -> dict[str, str]:
+    tags = {}
+    position = 4 + int.from_bytes(block[:4], "little") + 4  # after the encoder's name and the count
+    while size := int.from_bytes(block[position : position + 4], "little"):
+        key, _, value = block[position + 4 : position + 4 + size].decode(errors="replace").partition("=")
+        tags[key.lower()] = value
+        position += 4 + size
+    return tags
+
+
+def _recorder(tags: dict[str, str]) -> SourceMetadata:
+    comment = tags.get("comment") or tags.get("description", "")
+    return merged([comment_metadata(comment, tags.get("artist", "")), _frontier_labs(tags)])
 
 
 def _frontier_labs(tags: dict[str, str]) -> SourceMetadata:
@@ -35,16 +62,16 @@ def _frontier_labs(tags: dict[str, str]) -> SourceMetadata:
     )
 
 
-def _phone(
-    file: BinaryIO, tags: dict[str, str], length: datetime.timedelta, trust_creation: bool
-) -> SourceMetadata:
-    start = iso_time(tags.get("com.apple.quicktime.creationdate", "")) or iso_time(_voice_memo_date(file))
-    if not start and trust_creation:
-        start = iso_time(tags.get("creation_time", ""))
-        if start and "com.android.version" in tags:  # Android stamps the file as it closes it
-            start = (start - length).replace(microsecond=0)
+def _phone(file: BinaryIO, tags: dict[str, str], length: datetime.timedelta) -> SourceMetadata:
     place = iso_position(tags.get("com.apple.quicktime.location.iso6709") or tags.get("location", ""))
-    return place._replace(start=start, source="MP4 tags")
+    if start := iso_time(tags.get("com.apple.quicktime.creationdate", "")) or iso_time(
+        _voice_memo_date(file)
+    ):
+        return place._replace(start=start, source="MP4 tags")
+    start = iso_time(tags.get("creation_time", ""))
+    if start and "com.android.version" in tags:  # Android dates the file as it closes it
+        start = (start - length).replace(microsecond=0)
+    return place._replace(start=start, source=FILE_CREATION)
 
 
 def _voice_memo_date(file: BinaryIO) -> str:
