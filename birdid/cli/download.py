@@ -10,7 +10,7 @@ from birdid.cli.console import print_table, progress_bar, say, warn
 from birdid.errors import BirdidError, UsageError
 
 if TYPE_CHECKING:
-    from birdid.datasets.xeno_canto.selection import Outcome
+    from birdid.datasets.xeno_canto.selection import DownloadSummary
     from birdid.taxonomy.species import Species
 
 _WHICH, _FILTERS = "Which birds", "Which recordings"
@@ -62,7 +62,7 @@ def download(
     Example: birdid download --lat 52.1 --lon 4.5 --max-species 80 -o data/
     """
     from birdid.datasets.xeno_canto.api import Filters, around, in_country
-    from birdid.datasets.xeno_canto.selection import Request, download_dataset
+    from birdid.datasets.xeno_canto.selection import DownloadRequest, download_dataset
     from birdid.tables import values
     from birdid.tables.time_and_place import typed_metadata
 
@@ -77,50 +77,52 @@ def download(
         filters = Filters.typed(quality, *lengths, licenses or [])
     except ValueError as error:
         raise UsageError(str(error)) from None
-    request = Request(_species(species or []), areas, filters, per_species, max_species, local_only)
+    request = DownloadRequest(_species(species or []), areas, filters, per_species, max_species, local_only)
     with progress_bar("Searching" if dry_run else "Downloading") as progress:
-        outcome = download_dataset(request, output, dry_run, progress)
-    _summarise(outcome, output, dry_run)
+        summary = download_dataset(request, output, dry_run, progress)
+    _summarise(summary, output, dry_run)
 
 
 def _species(given: list[str]) -> "list[Species]":
     from birdid.datasets.species_list import read_species
+    from birdid.tables.source import TABLE_SUFFIXES
+    from birdid.taxonomy.groups import is_unidentified
     from birdid.taxonomy.names import identify
 
     found = []
     for text in given:
         path = Path(text)
-        if not path.exists() and path.suffix.lower() in (".txt", ".csv", ".tsv"):
+        if not path.exists() and path.suffix.lower() in TABLE_SUFFIXES:
             raise UsageError(f"--species {text}: no such file")
         named = read_species(path) if path.exists() else [identify(text)]
-        if not (wildlife := [one for one in named if one.kind == "wildlife"]):
+        if not (wildlife := [one for one in named if one.kind == "wildlife" and not is_unidentified(one)]):
             raise UsageError(f"--species {text}: names no species")
         found += wildlife
     return found
 
 
-def _summarise(outcome: "Outcome", output: Path, dry_run: bool) -> None:
+def _summarise(summary: "DownloadSummary", output: Path, dry_run: bool) -> None:
     from birdid.datasets.manifest import MANIFEST_NAME
 
-    held = {species: entries for species, entries in outcome.recordings.items() if entries}
+    held = {species: entries for species, entries in summary.recordings.items() if entries}
     if dry_run:
         rows = (
             (one.scientific_name, one.common_name, len(entries), len({entry.recordist for entry in entries}))
             for one, entries in held.items()
         )
         print_table(("Species", "Common name", "Recordings", "Recordists"), rows)
-    for reason, count in outcome.skipped.most_common():
+    for reason, count in summary.skipped.most_common():
         say(f"Skipped {count:,}: {reason}")
     if few := [one.scientific_name for one, entries in held.items() if len(entries) < _FEW]:
         say(f"Fewer than {_FEW} recordings: {', '.join(few)}")
-    warn(outcome.notes + outcome.failures, most=50)
+    warn(summary.notes + summary.failures, most=50)
     if not held:
-        raise BirdidError("no recording was downloaded" if outcome.failures else "no recording was found")
+        raise BirdidError("no recording was downloaded" if summary.failures else "no recording was found")
     lengths = [entry.length_s for entries in held.values() for entry in entries]
     total = f"{len(lengths):,} recording(s) of {len(held):,} species, {sum(lengths) / 3600:.1f} h"
     if dry_run:
-        say(f"{total}; {outcome.new:,} still to download")
+        say(f"{total}; {summary.new:,} still to download")
     else:
-        say(f"{total}; {outcome.new:,} new. Next: birdid train {output / MANIFEST_NAME} -o mine.onnx")
-    if outcome.failures:
+        say(f"{total}; {summary.new:,} new. Next: birdid train {output / MANIFEST_NAME} -o mine.onnx")
+    if summary.failures:
         raise typer.Exit(1)

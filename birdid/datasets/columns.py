@@ -12,8 +12,8 @@ FILE_HEADINGS = ["filepath", "file", "filename", "audio_path", "audio_file", "au
 SPECIES_COLUMNS = {
     "scientific_name": ["sci_name", "latin_name", "scientific", "latin", "binomial"],
     "common_name": ["english_name", "VernacularNames", "vernacular_name", "common", "english"],
-    "ebird_code": ["species_code", "code", "alpha_code", "banding_code"],
-    "species": ["species_name", "label", "primary_label", "class", "annotation", "taxon"],
+    "ebird_code": ["species_code", "code", "alpha_code", "class_code", "banding_code"],
+    "species": ["species_name", "label", "primary_label", "class", "class_name", "annotation", "taxon"],
 }
 VERDICT_COLUMNS = {
     "verdict": [

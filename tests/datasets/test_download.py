@@ -3,6 +3,7 @@ import json
 import logging
 import tempfile
 from collections import Counter
+from itertools import pairwise
 from urllib.parse import unquote_plus
 
 import pytest
@@ -13,10 +14,11 @@ from birdid import fetch
 from birdid.datasets.dataset import read_dataset
 from birdid.datasets.xeno_canto import api as xeno_canto
 from birdid.datasets.xeno_canto import session as xeno_canto_session
-from birdid.datasets.xeno_canto.selection import Request, download_dataset
+from birdid.datasets.xeno_canto.selection import DownloadRequest, download_dataset
 from birdid.errors import BirdidError
 from tests.datasets.xeno_canto_server import API_PATH, KEY, Server
 
+INTERVAL_S = xeno_canto_session.REQUEST_INTERVAL_S
 BLACKBIRD = ("--species", "Turdus merula")
 SITE = ("--lat", "52.1", "--lon", "4.5")
 
@@ -216,6 +218,15 @@ def test_a_page_that_stays_empty_is_reported_and_passed(server, download, data, 
     assert numbers(data) == [3, 4]
 
 
+@pytest.mark.parametrize("count", [3, 4])
+def test_one_page_too_many_is_no_cause_for_a_warning(server, download, data, monkeypatch, count):
+    monkeypatch.setattr(xeno_canto, "PER_PAGE", 2)
+    server.add(count=count)
+    server.spare_pages = 1
+    assert "missing" not in download(*BLACKBIRD).err
+    assert (len(numbers(data)), len(server.paths(searches=True))) == (count, 2)
+
+
 def test_requests_are_paced_and_retry_after_is_obeyed(server, download, monkeypatch):
     class Clock:
         now = 0.0
@@ -229,11 +240,13 @@ def test_requests_are_paced_and_retry_after_is_obeyed(server, download, monkeypa
     clock = Clock()
     for module in ("birdid.datasets.xeno_canto.session", "tenacity.nap", "tests.datasets.xeno_canto_server"):
         monkeypatch.setattr(f"{module}.time", clock)
-    monkeypatch.setattr(xeno_canto_session, "REQUEST_INTERVAL_S", 1)
+    monkeypatch.setattr(xeno_canto_session, "REQUEST_INTERVAL_S", INTERVAL_S)
     server.add(count=2)
     server.search_faults = [lambda handler: handler.answer(429, headers=[("Retry-After", 30)])]
     assert download(*BLACKBIRD).code == 0
-    assert [when for when, _, _ in server.requests] == [0, 30, 31, 32]
+    first, *later = (when for when, _, _ in server.requests)
+    assert (first, later[0], len(later)) == (0, 30, 3)
+    assert all(1000 * (after - before) > 3600 for before, after in pairwise(later))
 
 
 def test_a_bad_file_is_reported_and_another_takes_its_place(server, download, data):
@@ -301,7 +314,7 @@ def test_the_key_reaches_no_exception_or_log(server, data, caplog, fault):
     caplog.set_level(logging.DEBUG)
     server.search_faults = [ECHOES[fault]] * 200
     with pytest.raises(BirdidError) as raised:
-        download_dataset(Request(areas=[xeno_canto.in_country("Peru")]), data)
+        download_dataset(DownloadRequest(areas=[xeno_canto.in_country("Peru")]), data)
     assert KEY in server.paths(searches=True)[0]
     assert caplog.text
     assert KEY not in caplog.text

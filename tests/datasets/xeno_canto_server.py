@@ -70,6 +70,7 @@ class Handler(BaseHTTPRequestHandler):
         found = [one for one in self.server.catalogue if all(_TAGS[tag](one, value) for tag, value in tags)]
         page, size = int(asked["page"]), int(asked["per_page"])
         reply = {"numRecordings": str(len(found)), "page": page, "numPages": max(-(-len(found) // size), 1)}
+        reply["numPages"] += self.server.spare_pages
         return self.answer(200, reply | {"recordings": found[(page - 1) * size : page * size]})
 
 
@@ -80,6 +81,7 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.address, self.sound = f"http://127.0.0.1:{self.server_port}", _sound()
         self.catalogue, self.requests, self.search_faults, self.file_faults = [], [], [], []
+        self.spare_pages = 0
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *_):

@@ -156,19 +156,32 @@ class Page(NamedTuple):
     number: int
     of: int
     entries: list[Entry]
+    total: int | None = None
+    """How many recordings all pages hold."""
 
 
 def search(session: requests.Session, query: str, note: Callable[[str], None]) -> Iterator[Page]:
-    """Each page is asked for only when it is needed."""
-    page = Page(0, 1, [])
-    while page.number < page.of:
+    """Each page is asked for only when it is needed.
+
+    Xeno-canto sometimes counts one page too many, so the number of recordings says when all have come.
+    """
+    page, seen = Page(0, 1, []), 0
+    while page.number < page.of and (page.total is None or seen < page.total):
         number = page.number + 1
         page = _page(session, query, number)
-        if not page.entries and number <= page.of and page.of > 1:
+        if _is_wanting(page):
             page = _page(session, query, number)
-            if not page.entries:
-                note(f"Xeno-canto's page {number} of {page.of} for {query} is empty: some may be missing")
+        if _is_wanting(page):
+            note(f"Xeno-canto's page {number} of {page.of} for {query} is empty: some may be missing")
+        seen += len(page.entries)
         yield page
+
+
+def _is_wanting(page: Page) -> bool:
+    """Whether it is empty though it should hold recordings."""
+    if page.entries:
+        return False
+    return page.number < page.of if page.total is None else page.total > (page.number - 1) * PER_PAGE
 
 
 def _page(session: requests.Session, query: str, number: int) -> Page:
@@ -183,6 +196,7 @@ def _page(session: requests.Session, query: str, number: int) -> Page:
         text = Path(folder, "page").read_bytes()
     try:
         reply = json.loads(text)
-        return Page(number, int(reply["numPages"]), [_entry(fields) for fields in reply["recordings"]])
+        entries, total = [_entry(fields) for fields in reply["recordings"]], reply.get("numRecordings")
+        return Page(number, int(reply["numPages"]), entries, None if total is None else int(total))
     except (ValueError, TypeError, KeyError, AttributeError):
         raise DownloadError(url, "the answer is not a list of recordings") from None

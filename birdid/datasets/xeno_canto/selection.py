@@ -26,11 +26,11 @@ MOST_FAILURES_IN_A_ROW = 5
 
 
 @dataclass(frozen=True)
-class Request:
+class DownloadRequest:
     species: Sequence[Species] = ()
     """If empty, those recorded in `areas`."""
     areas: Sequence[str] = ()
-    """From `xeno_canto.in_country` or `xeno_canto.around`. Recordings from there come first."""
+    """From `api.in_country` or `api.around`. Recordings from there come first."""
     filters: Filters = field(default_factory=Filters)
     per_species: int = 30
     max_species: int | None = None
@@ -38,7 +38,7 @@ class Request:
 
 
 @dataclass
-class Outcome:
+class DownloadSummary:
     recordings: dict[Species, list[Entry]] = field(default_factory=dict)
     """What the folder holds of each species asked for, or after a dry run would hold."""
     new: int = 0
@@ -48,27 +48,27 @@ class Outcome:
 
 
 def download_dataset(
-    request: Request,
+    request: DownloadRequest,
     output: Path,
     dry_run: bool = False,
     progress: Progress = no_progress,
-) -> Outcome:
+) -> DownloadSummary:
     """Fill `output` up to the cap of each species. What is there already stays, and counts."""
     if not request.species and not request.areas:
-        raise UsageError("say which birds: --species, --country, or --lat and --lon")
+        raise UsageError("say which birds: `species=`, `country=`, or `lat=` and `lon=`")
     if request.local_only and not request.areas:
-        raise UsageError("--local-only needs --country, or --lat and --lon")
+        raise UsageError("`local_only=` needs `country=`, or `lat=` and `lon=`")
     if request.max_species and request.species:
-        raise UsageError("--max-species chooses among an area's birds, and does not go with --species")
+        raise UsageError("`max_species=` chooses among an area's birds, and does not go with `species=`")
     folder = DownloadFolder(output)
     with open_session() as session:
-        job = _Job(request, session, folder, dry_run, progress)
+        download = _Download(request, session, folder, dry_run, progress)
         try:
-            job.run()
+            download.run()
         finally:
             if not dry_run:
                 folder.write_manifest()
-    return job.outcome
+    return download.summary
 
 
 def spread(local: Sequence[Entry], others: Sequence[Entry], held: Sequence[Entry]) -> list[Entry]:
@@ -109,13 +109,13 @@ def _current_names() -> NameIndex:
 
 
 @dataclass
-class _Job:
-    request: Request
+class _Download:
+    request: DownloadRequest
     session: requests.Session
     folder: DownloadFolder
     dry_run: bool
     progress: Progress
-    outcome: Outcome = field(default_factory=Outcome)
+    summary: DownloadSummary = field(default_factory=DownloadSummary)
     _skipped: set[str] = field(default_factory=set)
     _failures_in_a_row: int = 0
 
@@ -128,7 +128,7 @@ class _Job:
             for index in range(len(self.folder.held), len(names.species))
         }
         for done, (species, nearby) in enumerate(wanted.items()):
-            held = self.outcome.recordings[species] = list(self.folder.held.get(species, []))
+            held = self.summary.recordings[species] = list(self.folder.held.get(species, []))
             for entry in self._candidates(species, nearby, held):
                 if len(held) >= self.request.per_species:
                     break
@@ -142,16 +142,16 @@ class _Job:
         found = defaultdict(list)
         for area in self.request.areas:
             query = f"grp:birds {area} {self.request.filters.tags()}"
-            for page in search(self.session, query, self.outcome.notes.append):
+            for page in search(self.session, query, self.summary.notes.append):
                 if page.of > MOST_PAGES_OF_AN_AREA:
-                    raise UsageError("the area has too many recordings to list: give a smaller --radius")
+                    raise UsageError("the area has too many recordings to list: give a smaller `radius=`")
                 self.progress(page.number, page.of)
                 for entry in page.entries:
                     if not entry.in_doubt:
                         found[identify_fields(entry.scientific_name, entry.common_name)].append(entry)
         if not found:
             areas = " or ".join(self.request.areas)
-            raise BirdidError(f"Xeno-canto has no birds for {areas}: check the name, or widen --radius")
+            raise BirdidError(f"Xeno-canto has no birds for {areas}: check the name, or widen `radius=`")
         ranked = sorted(found.items(), key=lambda pair: (-len(pair[1]), pair[0].scientific_name))
         return dict(ranked[: self.request.max_species])
 
@@ -172,10 +172,10 @@ class _Job:
             self._failed(species, error)
             return []
         if not (found or others or held):
-            self.outcome.failures.append(f"{display(species)}: no recording fits the filters{_hint(species)}")
+            self.summary.failures.append(f"{display(species)}: no recording fits the filters{_hint(species)}")
         ordered = spread(local, list(self._usable(others)), held)
         if (found or others) and not (ordered or held):
-            self.outcome.notes.append(f"{display(species)}: all its recordings were skipped")
+            self.summary.notes.append(f"{display(species)}: all its recordings were skipped")
         return ordered
 
     def _search(self, names: list[tuple[str, str]], area: str, held: list[Entry]) -> list[Entry]:
@@ -183,7 +183,7 @@ class _Job:
         for kind, name in names:
             query = " ".join(filter(None, (tag(kind, name), area, self.request.filters.tags())))
             for page in islice(
-                search(self.session, query, self.outcome.notes.append), MOST_PAGES_OF_A_SPECIES
+                search(self.session, query, self.summary.notes.append), MOST_PAGES_OF_A_SPECIES
             ):
                 # The server also matches parts of names: "Herring Gull" finds several species.
                 found += [
@@ -207,7 +207,7 @@ class _Job:
         for entry in entries:
             if objection := self.request.filters.objection(entry):
                 if entry.id not in self._skipped:
-                    self.outcome.skipped[objection] += 1
+                    self.summary.skipped[objection] += 1
                     self._skipped.add(entry.id)
             elif entry.id not in self.folder.known:
                 yield entry
@@ -219,12 +219,12 @@ class _Job:
         except DownloadError as error:
             self._failed(species, error)
             return False
-        self.outcome.new += 1
+        self.summary.new += 1
         self._failures_in_a_row = 0
         return True
 
     def _failed(self, species: Species, error: DownloadError) -> None:
-        self.outcome.failures.append(f"{display(species)}: {error}")
+        self.summary.failures.append(f"{display(species)}: {error}")
         self._failures_in_a_row += 1
         if self._failures_in_a_row >= MOST_FAILURES_IN_A_ROW:
             raise BirdidError(

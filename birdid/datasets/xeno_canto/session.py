@@ -21,7 +21,8 @@ from birdid.errors import UsageError
 API_URL = "https://xeno-canto.org/api/3/recordings"
 KEY_VARIABLE = "XENO_CANTO_API_KEY"
 KEY_ADVICE = f"Copy your free key from https://xeno-canto.org/account into the variable {KEY_VARIABLE}"
-REQUEST_INTERVAL_S = 1.0
+REQUEST_INTERVAL_S = 3.61
+"""Just under 1,000 requests an hour, the lowest limit that has been reported for API v3."""
 
 _LOGGERS = [logging.getLogger(f"urllib3.{name}") for name in ("connectionpool", "connection", "util.retry")]
 
