@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice, pairwise
 from pathlib import Path
@@ -106,10 +107,13 @@ def _without_header(grid: Grid, headings: list[str]) -> Table:
 
 
 def _audacity_track(source: TableSource) -> Grid | None:
-    for grid in source.grids:
-        if grid.separator in ("\t", ""):
-            early = (cells[:2] for _, cells in islice(grid.rows(), 30) if len(cells) > 1)
-            if any(all(map(_NUMBER.fullmatch, times)) for times in early):
+    """Audacity writes tabs. A spreadsheet may have saved the track with another separator."""
+    for grid in sorted(source.grids, key=lambda grid: grid.separator == ","):
+        with suppress(RowError):
+            early = [cells for _, cells in islice(grid.rows(), 30) if len(cells) > 1]
+            if grid.separator != "\t":
+                early = [cells for cells in early[:1] if len(cells) == 3 and not _NUMBER.fullmatch(cells[2])]
+            if any(all(map(_NUMBER.fullmatch, cells[:2])) for cells in early):
                 return grid
     is_empty = source.path.suffix.lower() == ".txt" and not (source.text or "").strip()
     return Grid(source.path, []) if is_empty else None

@@ -5,7 +5,7 @@ import re
 from birdid.tables import values
 from birdid.tables.reader import Row, RowError, Table
 from birdid.taxonomy.groups import in_doubt, is_unidentified
-from birdid.taxonomy.names import identify, identify_call, identify_fields, meanings
+from birdid.taxonomy.names import call_type_of, identify, identify_call, identify_fields, meanings
 from birdid.taxonomy.species import Species
 
 FILE_HEADINGS = ["filepath", "file", "filename", "audio_path", "audio_file", "audio", "recording"]
@@ -45,7 +45,8 @@ def row_species(row: Row) -> Species | None:
     if not (scientific or common or code):
         return None
     species = identify_fields(scientific, common, code)
-    if species.kind == "wildlife" and not (meanings(species) or is_unidentified(species)):
+    is_understood = meanings(species) or is_unidentified(species) or call_type_of(species)[1]
+    if species.kind == "wildlife" and not is_understood:
         # A slip in one column, or a name that we lack, is made good by another.
         return next((one for one in map(identify, (common, label)) if meanings(one)), species)
     return species

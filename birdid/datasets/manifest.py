@@ -1,5 +1,6 @@
 """Tables with a row for each recording: our manifest, and BirdCLEF's and Kaggle's tables."""
 
+import datetime
 import difflib
 import os
 import re
@@ -67,22 +68,31 @@ def is_foreign(table: Table) -> bool:
 
 
 def row_metadata(row: Row, problems: list[str], foreign: bool) -> Metadata:
-    def cell(column: str, parser: Callable[[str], Any]) -> Any:
+    def known(read: Callable[..., Any], *arguments: object) -> Any:
         try:
-            return row.parse(column, parser)
+            return read(*arguments)
         except RowError as error:
             if not foreign:
                 problems.append(f"{error}; read as not known")
             return None
 
-    def date(text: str) -> Any:
+    def date(text: str) -> datetime.date:
         if foreign:  # Xeno-canto writes zeros for an unknown year or day; the season is still known.
             text = re.sub(r"-00$", "-15", re.sub(r"^0000-", "2000-", text))
         return values.parse_date(text, row.table.day_first)
 
-    position = cell("latitude", values.parse_latitude), cell("longitude", values.parse_longitude)
-    time, elevation = cell("time", values.parse_time), cell("elevation", values.parse_elevation)
-    return Metadata(cell("date", date), time, *position, elevation)
+    return Metadata(
+        known(row.parse, "date", date),
+        known(row.parse, "time", values.parse_time) or known(row.parse, "date", _time_after_date),
+        known(row.degrees, "latitude"),
+        known(row.degrees, "longitude"),
+        known(row.parse, "elevation", values.parse_elevation),
+    )
+
+
+def _time_after_date(text: str) -> datetime.time | None:
+    found = re.search(r"[ T](\d\d?:\d\d(:\d\d)?( ?[ap]m)?)$", text, re.IGNORECASE)
+    return values.parse_time(found[1]) if found else None
 
 
 def _locate(row: Row, foreign: bool) -> Path | None:

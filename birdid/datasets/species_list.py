@@ -76,7 +76,9 @@ def _line_name(line: str) -> str:
     half = len(line) // 2
     if line[half : half + 1] == "_" and line[:half] == line[half + 1 :]:
         return line  # One of the user's own classes, which may hold anything.
-    return re.sub(r"^([-*\u2022]|\d+[.)]) |(^|\s)#.*", "", line).strip().strip(',;\t"').replace("\t", "_")
+    return (
+        re.sub(r"^([-*\u2022]|\d+[.)]) |(^|\s)#.*|^```.*", "", line).strip().strip(',;\t"').replace("\t", "_")
+    )
 
 
 def _of_lines(source: TableSource) -> list[Named]:

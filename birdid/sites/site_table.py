@@ -3,7 +3,7 @@
 import datetime
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
@@ -214,25 +214,9 @@ def _position(row: Row) -> tuple[float | None, float | None]:
     if "latitude" not in row.table and "longitude" not in row.table:
         return row.parse("coordinates", _parse_coordinates) or (None, None)
     return (
-        _coordinate(row, "latitude", values.parse_latitude, "north_or_south"),
-        _coordinate(row, "longitude", values.parse_longitude, "east_or_west"),
+        row.degrees("latitude", _name(row["north_or_south"])),
+        row.degrees("longitude", _name(row["east_or_west"])),
     )
-
-
-def _coordinate(row: Row, column: str, parser: Callable[[str], float], side_column: str) -> float | None:
-    """Its hemisphere is that of a letter in its cell, or in a column of its own, or in its heading."""
-    degrees = row.parse(column, parser)
-    if degrees is None or re.search("[NSEW]", row[column].upper()):
-        return degrees
-    positive, negative = side_column.split("_or_")
-    words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", row.table.heading(column)).lower()))
-    if side := _name(row[side_column]).lower():
-        words = {side}
-    is_positive, is_negative = (bool(words & {name, name[0]}) for name in (positive, negative))
-    if side and not (is_positive or is_negative):
-        raise RowError(f"{row.where}: {row[side_column]!r} is neither {positive} nor {negative}")
-    explains_signs = words & {"negative", "neg", "minus"} or re.search(r"[(\[ ]-", row.table.heading(column))
-    return -abs(degrees) if is_negative and not is_positive and (side or not explains_signs) else degrees
 
 
 def _parse_coordinates(text: str) -> tuple[float, float]:

@@ -16,6 +16,11 @@ from birdid.tables.source import Grid, RowError, TableInput, TableSource, open_s
 __all__ = ["Row", "RowError", "Table", "find_header", "heading_key", "read_table", "read_text"]
 
 _MAX_TITLE_ROWS = 30
+_AXES = {
+    "latitude": (values.parse_latitude, "north", "south"),
+    "longitude": (values.parse_longitude, "east", "west"),
+}
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 Value = TypeVar("Value")
 Columns = Mapping[str, Sequence[str]]
@@ -101,6 +106,20 @@ class Row:
     def seconds(self, column: str) -> float | None:
         return self.parse(column, lambda text: values.parse_seconds(text, self.table.decimal))
 
+    def degrees(self, column: str, side: str = "") -> float | None:
+        """`latitude` or `longitude`, in the hemisphere that its cell, `side` or its heading names."""
+        parser, positive, negative = _AXES[column]
+        degrees, heading = self.parse(column, parser), self.table.heading(column)
+        if degrees is None or re.search("[NSEW]", self[column].upper()):
+            return degrees
+        spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", heading)
+        words = {side.lower()} if side else set(re.findall("[a-z]+", spaced.lower()))
+        is_positive, is_negative = (bool(words & {name, name[0]}) for name in (positive, negative))
+        if side and not (is_positive or is_negative):
+            raise RowError(f"{self.where}: {side!r} is neither {positive} nor {negative}")
+        explains_signs = words & {"negative", "neg", "minus"} or re.search(r"[(\[ ]-", heading)
+        return -abs(degrees) if is_negative and not is_positive and (side or not explains_signs) else degrees
+
 
 def _positions(headings: list[str], columns: Columns) -> dict[str, int]:
     keys = [heading_key(heading) for heading in headings]
@@ -169,6 +188,8 @@ def _read_rows(table: Table) -> None:
             )
         else:
             table.rows.append(row)
+    if table.rows and _TOTAL.fullmatch(next(filter(None, table.rows[-1].cells))):
+        table.rows.pop()
 
 
 def read_table(table: TableInput, columns: Columns, required: Required = (), name: str = "table") -> Table:

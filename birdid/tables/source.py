@@ -89,7 +89,7 @@ class Grid:
                 cells = [_cell(cell) for cell in cells]
                 while cells and not cells[-1]:
                     cells.pop()
-                if cells and not (cells[0].startswith("#") and len(cells) == 1):
+                if cells and not (cells[0].startswith(("#", "```")) and len(cells) == 1):
                     yield number, cells
         except csv.Error as error:
             raise RowError(f"{self.where(number + 1)}: {error}; is a quotation mark left open?") from None

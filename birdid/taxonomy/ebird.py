@@ -157,7 +157,9 @@ class Taxonomy:
                     by_exact_other_name.append(self._taxon(species, edition))
         # Some six-letter banding codes, which are in capitals, are another bird's eBird code.
         taxa = dict.fromkeys(by_exact_other_name or by_own_name or by_other_name)
-        return sorted(taxa, key=lambda taxon: (-len(taxon.birds), not taxon.current))
+        return sorted(taxa, key=lambda taxon: (-len(taxon.birds), not taxon.current)) or self._by_synonym(
+            name
+        )
 
     def has_closer(self, key: str, candidate: str) -> bool:
         """Whether some bird's name is more like `key` than `candidate` is."""

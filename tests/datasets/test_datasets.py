@@ -172,3 +172,14 @@ def test_names_that_are_not_utf8_can_be_prepared(cli, tmp_path):
     assert cli("preprocess", tmp_path / "in", "-o", tmp_path / "out").code == 0
     [recording] = read_dataset(tmp_path / "out").recordings
     assert name(recording) == recording.id == "Gr\ufffdnfink"
+
+
+def test_a_manifest_as_a_spreadsheet_leaves_it(tmp_path):
+    rows = [
+        "species,Date,Latitude (°S),Longitude (°W)",
+        "Pica pica,2026-05-03 05:40,33.9,70.5",
+        "Total,,33.9,70.5",
+    ]
+    (tmp_path / "t.csv").write_text("\n".join(rows), encoding="utf-8")
+    (only,) = read_dataset(tmp_path / "t.csv").recordings
+    assert (only.metadata.time.hour, only.metadata.latitude, only.metadata.longitude) == (5, -33.9, -70.5)

@@ -160,7 +160,7 @@ def test_a_table_is_matched_by_whichever_column_has_names(tmp_path, header):
     assert matched(tmp_path / "t.csv")[0] == {"Spinus tristis", "Accipiter gentilis"}
 
 
-@given(st.text("ab_ #,;()é-1", min_size=1, max_size=9).filter(lambda name: name[0] == "a" == name[-1]))
+@given(st.text("ab_ #,;()é-1", max_size=7).map("a{}z".format))
 @settings(derandomize=True, deadline=None)
 def test_a_list_of_own_classes_reads_back_whole(tmp_path_factory, name):
     call = with_call_type(identify("Parus major"), "song")
