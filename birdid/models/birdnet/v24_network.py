@@ -6,6 +6,7 @@ layers are the reverse, and take the whole batch at once.
 """
 
 from collections.abc import Iterator
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +19,9 @@ CLASSES, EMBEDDING_SIZE = 6522, 1024
 _BLOCKS_BY_STAGE = (3, 4, 5, 4)
 _CONVOLUTIONS = 77
 _STEM_SIZE = (48, 128)
-# On x86 the runtime keeps channels in groups of 16, and reorders the data around any other count.
-_CHANNEL_GROUP = 16
+# On x86 the runtime keeps channels in groups of 8 or 16. It fills up the last group of a convolution whose
+# channels are a multiple of 4, but pools and joins only whole groups without reordering the data.
+_CHANNEL_MULTIPLE, _LARGEST_GROUP = 4, 16
 _CACHED_FLOATS = 100_000
 
 
@@ -55,11 +57,11 @@ def convert_audio(lite: LiteGraph) -> bytes:
     x = _stem(each, spectrograms(each, lite, "window"), stem, merge)
     for block in early:
         x = _block(each, x, block, batched=False)
-    x = each("Squeeze", _widen(each, x, turning), [0])
+    x = each("Squeeze", _concatenate(each, _widen(each, x, turning)), [0])
     body = each.graph({"window": [SAMPLES]}, {x: [len(turning.expand.bias), *turning.size]})
 
     graph = Builder("batch")
-    x = _narrow(graph, graph("Scan", "samples", body=body, num_scan_inputs=1), turning, batched=True)
+    x = _narrow(graph, [graph("Scan", "samples", body=body, num_scan_inputs=1)], turning, batched=True)
     for block in late:
         x = _block(graph, x, block, batched=True)
     _head(graph, x, lite, next(layers))
@@ -91,12 +93,23 @@ def _blocks(layers: Iterator[Layer]) -> Iterator[Block]:
 
 
 def _convolve(graph: Builder, x: str, layer: Layer, **attributes: Any) -> str:
-    """With channels filled up with zeros to whole groups. The spectrograms and depthwise inputs need none."""
-    outputs, inputs = layer.kernel.shape[:2]
-    more_outputs, more_inputs = -outputs % _CHANNEL_GROUP, -inputs % _CHANNEL_GROUP if inputs > 2 else 0
-    kernel = np.pad(layer.kernel, ((0, more_outputs), (0, more_inputs), (0, 0), (0, 0)))
-    groups = len(kernel) if inputs == 1 else 1
-    return graph("Conv", x, kernel, np.pad(layer.bias, (0, more_outputs)), group=groups, **attributes)
+    groups = len(layer.kernel) if layer.kernel.shape[1] == 1 else 1
+    return graph("Conv", x, layer.kernel, layer.bias, group=groups, **attributes)
+
+
+def _filled(first: Layer, second: Layer, multiple: int) -> tuple[Layer, Layer]:
+    """Two layers in a row, with the channels between them filled up with zeros."""
+    more, nothing = (0, -len(first.bias) % multiple), (0, 0)
+    return (
+        Layer(np.pad(first.kernel, (more, nothing, nothing, nothing)), np.pad(first.bias, more)),
+        Layer(np.pad(second.kernel, (nothing, more, nothing, nothing)), second.bias),
+    )
+
+
+def _channel_group() -> int:
+    """This processor's. On any other the graph gives the same answers, a little more slowly."""
+    found = np.show_config("dicts")["SIMD Extensions"].get("found", ())
+    return _LARGEST_GROUP if {"AVX512F", "X86_V4"} & set(found) else 8
 
 
 def _silu(graph: Builder, x: str) -> str:
@@ -104,13 +117,14 @@ def _silu(graph: Builder, x: str) -> str:
 
 
 def _stem(graph: Builder, x: str, stem: Layer, merge: Layer) -> str:
-    x = graph("Relu", _convolve(graph, x, stem, strides=[2, 2], pads=[1, 3, 1, 4]))
     # `merge` takes two poolings side by side. A sum of its halves saves copying them together.
-    halves = []
-    for pooling, kernel in zip(("MaxPool", "AveragePool"), np.split(merge.kernel, 2, axis=1), strict=True):
-        pooled = graph(pooling, x, kernel_shape=[1, 2], strides=[1, 2])
-        halves.append(_convolve(graph, pooled, Layer(kernel, merge.bias / 2)))
-    return graph("Add", *halves)
+    kernels = np.split(merge.kernel, 2, axis=1)
+    (stem, of_largest), (_, of_mean) = (
+        _filled(stem, Layer(kernel, merge.bias / 2), _channel_group()) for kernel in kernels
+    )
+    x = graph("Relu", _convolve(graph, x, stem, strides=[2, 2], pads=[1, 3, 1, 4]))
+    largest, mean = (graph(kind, x, kernel_shape=[1, 2], strides=[1, 2]) for kind in ("MaxPool", "AveragePool"))
+    return graph("Add", _convolve(graph, largest, of_largest), _convolve(graph, mean, of_mean))
 
 
 def _block(graph: Builder, x: str, block: Block, batched: bool) -> str:
@@ -118,33 +132,45 @@ def _block(graph: Builder, x: str, block: Block, batched: bool) -> str:
     return y if block.halves else graph("Add", y, x)
 
 
-def _widen(graph: Builder, x: str, block: Block) -> str:
+def _widen(graph: Builder, x: str, block: Block) -> list[str]:
     """Before halving, activations are at their largest: there, a few channels at a time fit the cache."""
-    channels = step = len(block.expand.bias)
-    if block.halves:
-        fitting = _CACHED_FLOATS // (4 * block.size[0] * block.size[1])
-        step = max(_CHANNEL_GROUP, fitting - fitting % _CHANNEL_GROUP)
     stride = 2 if block.halves else 1
     parts = []
-    for first in range(0, channels, step):
-        part = slice(first, first + step)
+    for part in _channel_parts(block):
         y = _silu(graph, _convolve(graph, x, block.expand.outputs(part)))
         y = _convolve(graph, y, block.depthwise.outputs(part), strides=[stride] * 2, pads=[1] * 4)
         parts.append(_silu(graph, y))
+    return parts
+
+
+def _channel_parts(block: Block) -> list[slice]:
+    channels = step = len(block.expand.bias)
+    if block.halves:
+        fitting = _CACHED_FLOATS // (4 * block.size[0] * block.size[1])
+        step = max(_LARGEST_GROUP, fitting - fitting % _LARGEST_GROUP)
+    return [slice(first, first + step) for first in range(0, channels, step)]
+
+
+def _concatenate(graph: Builder, parts: list[str]) -> str:
     return graph("Concat", *parts, axis=1) if len(parts) > 1 else parts[0]
 
 
-def _narrow(graph: Builder, x: str, block: Block, batched: bool) -> str:
-    if block.gate:
-        squeezed = _silu(graph, _convolve(graph, graph("GlobalAveragePool", x), block.gate[0]))
-        gate = graph("Sigmoid", _convolve(graph, squeezed, block.gate[1]))
-        if not batched:
-            # Broadcasting would make the runtime reorder the activations twice.
-            scales = np.array([1, 1, *block.size], float)
-            nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-            gate = graph("Resize", gate, "", scales, **nearest)
-        x = graph("Mul", x, gate)
-    return _convolve(graph, x, block.project)
+def _narrow(graph: Builder, parts: list[str], block: Block, batched: bool) -> str:
+    if not block.gate:
+        kernel, bias = block.project
+        shares = [Layer(kernel[:, part], bias / len(parts)) for part in _channel_parts(block)]
+        projected = [_convolve(graph, part, share) for part, share in zip(parts, shares, strict=True)]
+        return reduce(partial(graph, "Add"), projected)
+    x = _concatenate(graph, parts)
+    squeeze, excite = _filled(*block.gate, _CHANNEL_MULTIPLE)
+    squeezed = _silu(graph, _convolve(graph, graph("GlobalAveragePool", x), squeeze))
+    gate = graph("Sigmoid", _convolve(graph, squeezed, excite))
+    if not batched:
+        # Broadcasting would make the runtime reorder the activations twice.
+        scales = np.array([1, 1, *block.size], float)
+        nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        gate = graph("Resize", gate, "", scales, **nearest)
+    return _convolve(graph, graph("Mul", x, gate), block.project)
 
 
 def _head(graph: Builder, x: str, lite: LiteGraph, last: Layer) -> None:
@@ -158,6 +184,8 @@ def _head(graph: Builder, x: str, lite: LiteGraph, last: Layer) -> None:
     x = graph("Reshape", x, [-1, span * height * channels])
     x = graph("Relu", graph("Gemm", x, last.kernel.T.reshape(-1, EMBEDDING_SIZE), last.bias))
     x = graph("Reshape", x, [-1, len(patches), EMBEDDING_SIZE])
-    x = graph("ReduceMean", x, axes=[1], keepdims=0, named="embedding")
+    # ReduceMean would round differently in a batch of one.
+    x = graph("MatMul", np.full((1, len(patches)), 1 / len(patches)), x)
+    x = graph("Reshape", x, [-1, EMBEDDING_SIZE], named="embedding")
     weights, bias = (lite.operands("FULLY_CONNECTED", s)[0] for s in ((CLASSES, EMBEDDING_SIZE), (CLASSES,)))
     graph("Gemm", x, weights, bias, transB=1, named="logits")
