@@ -35,9 +35,9 @@ def birdnet_files(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def birdnet(birdnet_files, tmp_path_factory):
-    card, parts, _ = v24.convert(Source(birdnet_files))
+    card, parts, _, identity = v24.convert(Source(birdnet_files))
     path = tmp_path_factory.mktemp("converted") / "birdnet-2.4.onnx"
-    write_model(path, card, parts)
+    write_model(path, card, parts, identity)
     return Model(path)
 
 

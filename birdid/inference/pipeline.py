@@ -13,13 +13,10 @@ import numpy as np
 from birdid.audio.stream import AudioStream, open_audio
 from birdid.errors import AudioError
 from birdid.inference.scorer import ChunkOutputs, RecordingScorer, Scorer, WindowOutputs
-from birdid.inference.windows import Chunk
+from birdid.inference.windows import CHUNK_SAMPLES, CHUNK_WINDOWS, Chunk
 from birdid.parallel import available_cores, map_ahead
 
 Result = TypeVar("Result")
-
-_SAMPLES_PER_WINDOW = 400_000
-"""Audio with more, at a very high rate or on many channels, goes in smaller batches."""
 
 
 class Segment(NamedTuple):
@@ -145,7 +142,7 @@ class Pipeline:
             if piece.chunk:
                 windows += len(piece.chunk.starts)
                 samples += piece.chunk.samples.size
-            if windows >= wanted or samples >= wanted * _SAMPLES_PER_WINDOW:
+            if windows >= wanted or samples >= wanted * CHUNK_SAMPLES // CHUNK_WINDOWS:
                 yield batch
                 batch, windows, samples = [], 0, 0
         yield batch

@@ -2,23 +2,23 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import soxr
 
 from birdid.errors import UsageError
-from birdid.inference.channels import Channel, check_channel, is_flat, signals
+from birdid.inference.channels import Channel, Downmixer, check_channel, distinct_signals, is_flat, mix
 from birdid.inference.pooling import LogMeanExp, OnePass
-from birdid.inference.windows import Chunk, Windower, padded_windows
+from birdid.inference.resampling import network_windows
+from birdid.inference.windows import CHUNK_WINDOWS, Chunk, Windower, windows_per_chunk
 from birdid.models.card import AudioMember
 from birdid.models.frontends import network_input, passes_gate
 from birdid.models.logits import NOTHING, blend, log_odds
 from birdid.models.model import Model
 
 MIN_STEP_S = 0.05
-_CHUNK_WINDOWS = 8
-_CHUNK_SAMPLES = 4_000_000
+GPU_BATCH_WINDOWS = 64
 
 
 class ScoreOptions(NamedTuple):
@@ -80,7 +80,7 @@ class Scorer:
         self._embedder = next((one for one in card.audio if options.embeddings and one.embedding), None)
         if options.embeddings and not self._embedder:
             raise UsageError(f"the model {card.name} gives no embeddings")
-        self.batch_windows = _CHUNK_WINDOWS
+        self.batch_windows = GPU_BATCH_WINDOWS if model.device == "cuda" else CHUNK_WINDOWS
         """So many are worth collecting for one call of `score_chunks`."""
 
     def score(self, samples: np.ndarray, sample_rate: int) -> WindowOutputs:
@@ -100,7 +100,7 @@ class Scorer:
     def score_chunks(self, chunks: Sequence[tuple[Chunk, int]]) -> list[ChunkOutputs]:
         """Takes chunks of any recordings, each with its sample rate, and runs them as one batch."""
         card = self.model.card
-        tracks = [signals(chunk.samples, self.options.channel) for chunk, _ in chunks]
+        tracks = [distinct_signals(chunk.samples) for chunk, _ in chunks]
         member_logits: list[list[np.ndarray]] = [[] for _ in chunks]
         embeddings: list[np.ndarray | None] = [None] * len(chunks)
         for member in card.audio:
@@ -145,34 +145,51 @@ class Scorer:
         positions = np.add.outer(starts, shifts).ravel()
         length = round(length_s * rate)
         audible = np.array([not is_flat(signal[at : at + length]) for at in positions.round().astype(int)])
-        own_rate = member.frontend.sample_rate
-        if rate != own_rate:
-            signal = soxr.resample(signal, rate, own_rate)
-        own_starts = (positions * own_rate / rate).round().astype(int).tolist()
-        windows = padded_windows(signal, own_starts, round(length_s * own_rate))
-        if missing := round(member.window_s * own_rate) - windows.shape[1]:
+        windows = network_windows(signal, rate, positions, length_s, member.frontend)
+        if missing := round(member.window_s * member.frontend.sample_rate) - windows.shape[1]:
             windows = np.pad(windows, ((0, 0), (0, missing)))
         return windows, audible
 
     def _run(
         self, member: AudioMember, windows: np.ndarray, audible: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        graph = self.model.graph(member.graph)
-        extra = [member.embedding] if member.embedding and member is self._embedder else []
+        embeds = member is self._embedder
         logits = np.full((len(windows), self.classes(member)), NOTHING, np.float32)
-        embeddings = []
-        for first in range(0, len(windows), member.batch_size):
-            rows = slice(first, first + member.batch_size)
-            if not (extra or audible[rows].any()):
-                continue
-            inputs = network_input(windows[rows], member.frontend)
-            scored = audible[rows] & passes_gate(inputs, member.frontend)
-            scores, *embedded = graph.run(inputs, member.output, *extra)
+        embeddings = np.zeros((len(windows), self._features), np.float32) if embeds else None
+        if not audible.all():
+            windows = windows[audible]
+        rows = np.flatnonzero(audible)
+        size = GPU_BATCH_WINDOWS if self.model.device == "cuda" else member.batch_size
+        for first in range(0, len(windows), size):
+            some, inputs = (
+                rows[first : first + size],
+                network_input(windows[first : first + size], member.frontend),
+            )
+            scores, *embedded = self._run_graph(member, inputs)
             if member.gives == "probabilities":
                 scores = log_odds(scores)
-            np.copyto(logits[rows], scores, where=scored[:, None] & np.isfinite(scores))
-            embeddings += embedded
-        return logits, np.nan_to_num(np.concatenate(embeddings)) * audible[:, None] if embeddings else None
+            counts = passes_gate(inputs, member.frontend)[:, None] & np.isfinite(scores)
+            logits[some] = np.where(counts, scores, NOTHING)
+            if embeddings is not None:
+                embeddings[some] = np.nan_to_num(embedded[0])
+        return logits, embeddings
+
+    def _run_graph(self, member: AudioMember, inputs: np.ndarray) -> list[np.ndarray]:
+        names = [
+            member.output,
+            *([member.embedding] if member.embedding and member is self._embedder else []),
+        ]
+        count = len(inputs)
+        if self.model.device == "cuda":  # It searches for its kernels anew with each new shape.
+            inputs = inputs.take(np.arange(GPU_BATCH_WINDOWS), axis=0, mode="clip")
+        return [output[:count] for output in self.model.graph(member.graph).run(inputs, *names)]
+
+    @cached_property
+    def _features(self) -> int:
+        member = self._embedder
+        assert member
+        silence = np.zeros((1, round(member.window_s * member.frontend.sample_rate)), np.float32)
+        return self._run_graph(member, network_input(silence, member.frontend))[1].shape[1]
 
 
 class RecordingScorer:
@@ -186,9 +203,8 @@ class RecordingScorer:
         self._scorer, self._card = scorer, scorer.model.card
         size = round(scorer.window_s * sample_rate)
         step = (scorer.window_s - scorer.options.overlap_s) * sample_rate
-        self._windower = Windower(
-            size, step, min(_CHUNK_WINDOWS, max(1, _CHUNK_SAMPLES // (size * channels)))
-        )
+        self._downmixer = Downmixer(scorer.options.channel, sample_rate, channels)
+        self._windower = Windower(size, step, windows_per_chunk(size, channels))
         self._pools = [LogMeanExp() for _ in self._card.audio]
         self._passes = {
             at: OnePass(scorer.model.graph(member.graph), member.frontend, member.geometry, sample_rate)
@@ -199,14 +215,18 @@ class RecordingScorer:
 
     def push(self, block: np.ndarray) -> Iterator[Chunk]:
         """Takes (frame, channel) blocks. Their sizes change nothing."""
-        channel = self._scorer.options.channel
-        for one_pass in self._passes.values():
-            one_pass.push(*signals(block, channel if isinstance(channel, int) else "mix"))
-        return self._windower.push(block)
+        return self._chunks(self._downmixer.push(block))
 
     def finish(self) -> Iterator[Chunk]:
+        yield from self._chunks(self._downmixer.finish())
+        yield from self._windower.finish()
         self._passed = {at: one_pass.finish() for at, one_pass in self._passes.items()}
-        return self._windower.finish()
+
+    def _chunks(self, blocks: Iterator[np.ndarray]) -> Iterator[Chunk]:
+        for block in blocks:
+            for one_pass in self._passes.values():
+                one_pass.push(mix(block))
+            yield from self._windower.push(block)
 
     def add(self, outputs: ChunkOutputs) -> Iterator[WindowOutputs]:
         for pool, logits in zip(self._pools, outputs.member_logits, strict=True):

@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+CHUNK_WINDOWS = 8
+CHUNK_SAMPLES = 4_000_000
+"""Audio at a very high rate, or with many channels, has fewer windows in a chunk."""
+
 
 class Chunk(NamedTuple):
     samples: np.ndarray
@@ -13,6 +17,10 @@ class Chunk(NamedTuple):
     starts: list[int]
     """Where each window starts in `samples`. The stream's last window may run past their end."""
     last: bool
+
+
+def windows_per_chunk(size: int, channels: int) -> int:
+    return min(CHUNK_WINDOWS, max(1, CHUNK_SAMPLES // (size * channels)))
 
 
 class Windower:
@@ -56,8 +64,9 @@ class Windower:
 
 def padded_windows(samples: np.ndarray, starts: list[int], size: int) -> np.ndarray:
     """Mono windows as rows, with zeros past the end of the samples."""
-    if starts == list(range(0, len(samples), size)) and len(samples) % size == 0:
-        return samples.reshape(-1, size)
+    end = len(starts) * size
+    if starts == list(range(0, end, size)) and len(samples) >= end:
+        return samples[:end].reshape(-1, size)
     windows = np.zeros((len(starts), size), np.float32)
     for window, start in zip(windows, starts, strict=True):
         present = samples[start : start + size]

@@ -1,6 +1,7 @@
 """The model file: one ONNX graph, with the card and any other parts in its metadata."""
 
 import base64
+import hashlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -20,6 +21,11 @@ PUBLISHED = "published:"
 
 class _Versioned(msgspec.Struct):
     format: int
+
+
+def published_identity(weights: bytes) -> str:
+    """From the makers' own file, so that it outlives changes in how birdid converts it."""
+    return PUBLISHED + hashlib.sha256(weights).hexdigest()
 
 
 def first_graph(card: Card) -> str:

@@ -11,6 +11,9 @@ from birdid.errors import BirdidError, UsageError
 
 Device = Literal["auto", "cpu", "cuda"]
 
+SCANNED_WINDOW = "window"
+"""The name of a Scan's body that `without_scans` may unroll."""
+
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _RUNTIME_ERRORS = (
     runtime.Fail,
@@ -38,6 +41,7 @@ class Graph:
         if has_gpu:
             onnxruntime.preload_dlls()  # finds a CUDA that pip installed
             providers.insert(0, (_CUDA, {"use_tf32": "0"}))  # TF32 can move a confidence by 0.1
+            source = without_scans(source if isinstance(source, bytes) else source.read_bytes())
         # The runtime takes a path as UTF-8, which it is not in every locale.
         if isinstance(source, Path) and not str(source).isascii():
             source = source.read_bytes()
@@ -62,3 +66,39 @@ class Graph:
             return self._session.run(list(outputs), {self._input: np.ascontiguousarray(inputs, np.float32)})
         except _RUNTIME_ERRORS as error:
             raise BirdidError(f"{self._origin}: the model failed to run ({error})") from error
+
+
+def without_scans(content: bytes) -> bytes:
+    """The graph with all of its layers on the whole batch, as a GPU needs it.
+
+    For a CPU's cache, BirdNET's early layers scan the batch one window at a time. Their body begins with a
+    Reshape and ends with a Squeeze, and takes any number of windows in between.
+    """
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        proto = onnx.load_model_from_string(content)
+    except DecodeError:
+        return content  # The runtime says what is wrong with it.
+    graph, nodes = proto.graph, []
+    for node in graph.node:
+        body = onnx.helper.get_node_attr_value(node, "body") if node.op_type == "Scan" else None
+        if body is None or body.name != SCANNED_WINDOW:
+            nodes.append(node)
+            continue
+        *layers, squeeze = body.node
+        shapes = {layer.input[1] for layer in layers if layer.op_type == "Reshape"}
+        for weights in body.initializer:
+            if weights.name in shapes:  # In format 1 they begin with 1.
+                shape = np.array([-1, *onnx.numpy_helper.to_array(weights)[1:]], np.int64)
+                weights.CopyFrom(onnx.numpy_helper.from_array(shape, weights.name))
+        graph.initializer.extend(body.initializer)
+        nodes += [
+            onnx.helper.make_node("Identity", node.input, [body.input[0].name]),
+            *layers,
+            onnx.helper.make_node("Identity", squeeze.input[:1], node.output),
+        ]
+    del graph.node[:]
+    graph.node.extend(nodes)
+    return proto.SerializeToString()

@@ -34,7 +34,7 @@ def install(
     converted = published.convert(Source(source or downloads))
     if published is perch.PUBLISHED and not no_range:
         converted = _with_borrowed_range(converted)
-    write_model(_path(name), converted.card, converted.parts)
+    write_model(_path(name), converted.card, converted.parts, converted.identity)
     shutil.rmtree(downloads, ignore_errors=True)
     return converted.notes
 
@@ -67,12 +67,12 @@ def _fetch_from_any_address(download: Download, folder: Path, progress: Progress
 
 def _with_borrowed_range(converted: Converted) -> Converted:
     """With a copy of an installed BirdNET's range model, joined by species."""
-    card, parts, notes = converted
+    card, parts, notes, identity = converted
     installed = (catalog.load(one.name, "cpu") for one in _RANGE_LENDERS if catalog.named(one.name))
     lender = next((model for model in installed if model.card.place), None)
     if lender is None:
         note = f"Place and date will not be used. For that, install birdnet-3.0, and then {card.name} again."
-        return Converted(card, parts, [*notes, note])
+        return Converted(card, parts, [*notes, note], identity)
     member, theirs, index = lender.card.place[0], lender.card.species, NameIndex(card.species)
     classes = []
     for position in member.classes or range(len(theirs)):
@@ -88,7 +88,7 @@ def _with_borrowed_range(converted: Converted) -> Converted:
         license=f"{card.license}. {terms}",
         credits=card.credits + lender.card.credits,
     )
-    return Converted(card, parts | {member.graph: lender.part(member.graph)}, [*notes, note])
+    return Converted(card, parts | {member.graph: lender.part(member.graph)}, [*notes, note], identity)
 
 
 def add(
@@ -103,7 +103,7 @@ def add(
         with replacing(_free_path(name, replace)) as temporary:
             shutil.copyfile(path, temporary)
         return name, []
-    made, parts, notes = custom.convert(path, card)
+    made, parts, notes, _ = custom.convert(path, card)
     name = name or made.name
     write_model(_free_path(name, replace), msgspec.structs.replace(made, name=name), parts)
     return name, notes

@@ -9,6 +9,7 @@ from google.protobuf.message import DecodeError
 from birdid.errors import BirdidError
 from birdid.models.builder import Builder
 from birdid.models.card import AudioMember, Calibration, Card, Frontend
+from birdid.models.file import published_identity
 from birdid.models.probe import answers, class_output, noise
 from birdid.models.source import Converted, Download, Published, Source
 from birdid.taxonomy.labels import species_of_labels
@@ -29,7 +30,7 @@ def convert(source: Source) -> Converted:
     released = hashlib.sha256(content).hexdigest() == _GRAPH_SHA256
     if not released:
         notes.append(f"{origin} does not have the checksum of {_GRAPH}, so its scores may differ.")
-    content = _with_levelling(content, origin)
+    identity, content = published_identity(content), _with_levelling(content, origin)
     audio = AudioMember(
         graph="audio",
         output=class_output(answers(content, origin, noise(1, _SAMPLES)), len(labels), origin),
@@ -49,7 +50,7 @@ def convert(source: Source) -> Converted:
         audio=(audio,),
         calibration=Calibration(competition=1.0),  # It was trained with a softmax.
     )
-    return Converted(card, {"audio": content}, notes)
+    return Converted(card, {"audio": content}, notes, identity)
 
 
 def _with_levelling(content: bytes, origin: Path) -> bytes:

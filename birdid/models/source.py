@@ -52,6 +52,7 @@ class Converted(NamedTuple):
     card: Card
     parts: dict[str, bytes]
     notes: list[str]
+    identity: str = ""
 
 
 class File(NamedTuple):

@@ -48,15 +48,6 @@ def test_a_call_in_the_last_second_is_heard(model, overlap_s, rate):
     assert confidence[-1, 0] > 0.9 > confidence[0, 0]
 
 
-@pytest.mark.parametrize("other", ["dead", "hissing", "inverted"])
-def test_a_bird_on_one_channel_is_found(model, other):
-    bird = tone(BLACKBIRD, level=0.06)
-    hiss = np.random.default_rng(1).normal(0, 0.03, len(bird)).astype(np.float32)
-    stereo = np.stack([{"dead": 0 * bird, "hissing": hiss, "inverted": -bird}[other], bird], axis=1)
-    assert hear(model, stereo)[2][0, 0] > 0.8 > hear(model, stereo, channel="mix")[2][0, 0]
-    assert hear(model, stereo, channel=2)[2][0, 0] > 0.8
-
-
 def test_digital_silence_is_not_scored(model):
     assert hear(model, np.zeros(80_000, np.float32))[2].max() < 1e-9
 

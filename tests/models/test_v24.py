@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import soundfile
 
@@ -17,7 +18,8 @@ from birdid.models import catalog
 from birdid.models.birdnet import v24
 from birdid.models.birdnet.flatbuffer import read_tflite
 from birdid.models.birdnet.v24_range import convert_range
-from birdid.models.graph import Graph
+from birdid.models.file import published_identity
+from birdid.models.graph import Graph, without_scans
 from birdid.models.prior import is_expected
 from birdid.tables.time_and_place import Metadata
 from birdid.taxonomy.names import NameIndex
@@ -30,7 +32,7 @@ AUDIO, RANGE, LABELS = (
 
 @pytest.fixture(scope="module")
 def real_recordings(shared_data, tmp_path_factory):
-    """At 48 kHz. Most end in a window that is padded with zeros, where rounding matters most."""
+    """Most end in a window that is padded with zeros, where rounding matters most."""
     folder = tmp_path_factory.mktemp("real")
     sources = {
         "soundscape": "soundscapes/birdnet-example.mp3",
@@ -42,6 +44,9 @@ def real_recordings(shared_data, tmp_path_factory):
         samples, rate = read_mono(shared_data / source, 48_000, end_s=61.3)
         soundfile.write(folder / f"{name}.wav", samples.clip(-1, 1), rate, "PCM_16")
     soundfile.write(folder / "float.wav", samples, rate, "FLOAT")
+    for rate in (24_000, 32_000):
+        samples, _ = read_mono(shared_data / sources["soundscape"], rate, end_s=16.3)
+        soundfile.write(folder / f"{rate}.wav", samples.clip(-1, 1), rate, "PCM_16")
     return folder
 
 
@@ -54,7 +59,7 @@ def makers_confidences(peer, real_recordings, tmp_path_factory):
 
 
 def test_every_confidence_is_the_makers(birdnet, real_recordings, makers_confidences):
-    assert len(makers_confidences) == 5
+    assert len(makers_confidences) == 7
     assert max(rows.max() for rows in makers_confidences.values()) > 0.7
     for name, theirs in makers_confidences.items():
         with open_audio(real_recordings / name) as audio:
@@ -76,6 +81,25 @@ def test_predict_reports_the_makers_detections(cli, birdnet, real_recordings, ma
     assert code == 0
     assert len(wanted) > 5
     assert found == pytest.approx(wanted, abs=0.001)
+
+
+def test_the_graph_for_a_gpu_gives_the_same_answers(birdnet, real_recordings):
+    windows = read_mono(real_recordings / "soundscape.wav", 48_000, end_s=9)[0].reshape(3, -1)
+    plain = without_scans(birdnet.part("audio"))
+    assert "Scan" not in {node.op_type for node in onnx.load_from_string(plain).graph.node}
+    theirs = birdnet.graph("audio").run(windows, "logits", "embedding")
+    for ours, expected in zip(
+        Graph(plain, Path("plain")).run(windows, "logits", "embedding"), theirs, strict=True
+    ):
+        np.testing.assert_allclose(ours, expected, atol=1e-3)
+
+
+def test_what_an_earlier_install_stored_belongs_to_this_one(birdnet):
+    checksum = "0" * 64
+    assert birdnet.has_identity(checksum, "birdnet-2.4", "2.4")
+    assert not birdnet.has_identity(checksum, "birdnet-2.4", "2.4 FP16")
+    assert not birdnet.has_identity(checksum, "mine")
+    assert not birdnet.has_identity(published_identity(b"other weights"), "birdnet-2.4", "2.4")
 
 
 def test_the_range_model_is_the_makers(birdnet, peer, tmp_path):

@@ -12,7 +12,7 @@ from birdid.models.birdnet.v24_network import CLASSES, convert_audio
 from birdid.models.birdnet.v24_range import convert_range
 from birdid.models.birdnet.v24_spectrograms import SAMPLES
 from birdid.models.card import AudioMember, Card, Frontend, PlaceMember
-from birdid.models.file import names_parts
+from birdid.models.file import names_parts, published_identity
 from birdid.models.probe import answers, class_output, noise
 from birdid.models.source import Converted, File, Published, Source, on_zenodo
 from birdid.taxonomy.names import identify_fields
@@ -48,7 +48,7 @@ def convert(source: Source) -> Converted:
         frontend=Frontend(sample_rate=48_000),
         window_s=3.0,
         embedding="embedding",
-        batch_size=8,
+        batch_size=16,
     )
     card = Card(
         name=PUBLISHED.name,
@@ -62,7 +62,7 @@ def convert(source: Source) -> Converted:
         place=(PlaceMember(graph="range", output="probabilities"),) if range_file else (),
         locales=tuple(translations),
     )
-    return Converted(card, parts | names_parts(translations), notes)
+    return Converted(card, parts | names_parts(translations), notes, published_identity(audio_file.read()))
 
 
 def _graph(file: File, translate: Callable[[LiteGraph], bytes], trial: np.ndarray) -> bytes:

@@ -14,6 +14,7 @@ import numpy as np
 from birdid.models.birdnet.flatbuffer import LiteGraph, UnknownGraph
 from birdid.models.birdnet.v24_spectrograms import SAMPLES, spectrograms
 from birdid.models.builder import Builder
+from birdid.models.graph import SCANNED_WINDOW
 
 CLASSES, EMBEDDING_SIZE = 6522, 1024
 _BLOCKS_BY_STAGE = (3, 4, 5, 4)
@@ -53,7 +54,7 @@ def convert_audio(lite: LiteGraph) -> bytes:
     blocks = list(_blocks(layers))
     early, (turning, *late) = blocks[: -_BLOCKS_BY_STAGE[-1]], blocks[-_BLOCKS_BY_STAGE[-1] :]
 
-    each = Builder("window")
+    each = Builder(SCANNED_WINDOW)
     x = _stem(each, spectrograms(each, lite, "window"), stem, merge)
     for block in early:
         x = _block(each, x, block, batched=False)
@@ -123,7 +124,9 @@ def _stem(graph: Builder, x: str, stem: Layer, merge: Layer) -> str:
         _filled(stem, Layer(kernel, merge.bias / 2), _channel_group()) for kernel in kernels
     )
     x = graph("Relu", _convolve(graph, x, stem, strides=[2, 2], pads=[1, 3, 1, 4]))
-    largest, mean = (graph(kind, x, kernel_shape=[1, 2], strides=[1, 2]) for kind in ("MaxPool", "AveragePool"))
+    largest, mean = (
+        graph(kind, x, kernel_shape=[1, 2], strides=[1, 2]) for kind in ("MaxPool", "AveragePool")
+    )
     return graph("Add", _convolve(graph, largest, of_largest), _convolve(graph, mean, of_mean))
 
 

@@ -66,7 +66,9 @@ def _filtered(graph: Builder, signal: str, kernels: np.ndarray, hop: int) -> str
         if low := _through_summaries(graph, signal, kernels[first:], hop):
             if not first:
                 return low
-            return graph("Concat", graph("Conv", signal, kernels[:first, None, None], strides=[1, hop]), low, axis=1)
+            return graph(
+                "Concat", graph("Conv", signal, kernels[:first, None, None], strides=[1, hop]), low, axis=1
+            )
     return graph("Conv", signal, kernels[:, None, None], strides=[1, hop])
 
 
@@ -90,7 +92,9 @@ def _through_summaries(graph: Builder, signal: str, kernels: np.ndarray, hop: in
         bases.append(basis[:_RANK])
     basis, before = np.concatenate(bases), hops * hop - centre
     after = (FRAMES + 2 * hops - 1) * hop + 1 - before - SAMPLES
-    summaries = graph("Conv", signal, basis[:, None, None], strides=[1, hop], pads=[0, before, 0, max(after, 0)])
+    summaries = graph(
+        "Conv", signal, basis[:, None, None], strides=[1, hop], pads=[0, before, 0, max(after, 0)]
+    )
     shares = []
     for at, piece in enumerate(pieces):
         pairing = np.zeros((len(basis), 1, 1, 2 * hops))

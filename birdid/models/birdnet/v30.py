@@ -9,7 +9,7 @@ import numpy as np
 
 from birdid.errors import BirdidError
 from birdid.models.card import AudioMember, Card, Frontend, PlaceMember
-from birdid.models.file import names_parts
+from birdid.models.file import names_parts, published_identity
 from birdid.models.probe import answers, check_probabilities, class_output, noise
 from birdid.models.source import Converted, File, Published, Source, on_zenodo
 from birdid.taxonomy.labels import is_voice
@@ -72,7 +72,7 @@ def convert(source: Source) -> Converted:
         place=tuple(place),
         locales=tuple(translations),
     )
-    return Converted(card, parts | names_parts(translations), notes)
+    return Converted(card, parts | names_parts(translations), notes, published_identity(parts["audio"]))
 
 
 def _labels(file: File) -> list[Row]:
