@@ -9,7 +9,7 @@ from birdid.inference.windows import Chunk, Windower
 from birdid.models.card import Frontend, Geometry
 from birdid.models.frontends import network_input
 from birdid.models.graph import Graph
-from birdid.models.logits import NOTHING, log_sum_exp
+from birdid.models.logits import SILENCE_LOGIT, log_sum_exp
 
 LOCAL_OUTPUT = "local"
 SHORTEST_S = 3
@@ -27,7 +27,7 @@ class LogMeanExp:
         self._steps += len(logits)
 
     def result(self) -> np.ndarray:
-        return np.asarray(self._total - np.log(self._steps) if self._steps else NOTHING, np.float32)
+        return np.asarray(self._total - np.log(self._steps) if self._steps else SILENCE_LOGIT, np.float32)
 
 
 class Attention:

@@ -14,7 +14,7 @@ from birdid.inference.resampling import network_windows
 from birdid.inference.windows import CHUNK_WINDOWS, Chunk, Windower, windows_per_chunk
 from birdid.models.card import AudioMember
 from birdid.models.frontends import network_input, passes_gate
-from birdid.models.logits import NOTHING, blend, log_odds
+from birdid.models.logits import SILENCE_LOGIT, blend, log_odds
 from birdid.models.model import Model
 
 MIN_STEP_S = 0.05
@@ -154,7 +154,7 @@ class Scorer:
         self, member: AudioMember, windows: np.ndarray, audible: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray | None]:
         embeds = member is self._embedder
-        logits = np.full((len(windows), self.classes(member)), NOTHING, np.float32)
+        logits = np.full((len(windows), self.classes(member)), SILENCE_LOGIT, np.float32)
         embeddings = np.zeros((len(windows), self._features), np.float32) if embeds else None
         if not audible.all():
             windows = windows[audible]
@@ -169,7 +169,7 @@ class Scorer:
             if member.gives == "probabilities":
                 scores = log_odds(scores)
             counts = passes_gate(inputs, member.frontend)[:, None] & np.isfinite(scores)
-            logits[some] = np.where(counts, scores, NOTHING)
+            logits[some] = np.where(counts, scores, SILENCE_LOGIT)
             if embeddings is not None:
                 embeddings[some] = np.nan_to_num(embedded[0])
         return logits, embeddings

@@ -8,7 +8,7 @@ from birdid.models.card import Calibration, Member
 
 DECIMALS = 4
 """Of a confidence in the tables."""
-NOTHING = -30.0
+SILENCE_LOGIT = -30.0
 """The logit of a class in a window with nothing to hear."""
 
 
@@ -17,9 +17,9 @@ def sigmoid(logits: np.ndarray) -> np.ndarray:
 
 
 def log_odds(probabilities: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(probabilities, np.exp(NOTHING)) / np.maximum(1 - probabilities, 1e-7)).astype(
-        probabilities.dtype
-    )
+    return np.log(
+        np.maximum(probabilities, np.exp(SILENCE_LOGIT)) / np.maximum(1 - probabilities, 1e-7)
+    ).astype(probabilities.dtype)
 
 
 def log_sum_exp(logits: np.ndarray, axis: int) -> np.ndarray:
@@ -27,7 +27,7 @@ def log_sum_exp(logits: np.ndarray, axis: int) -> np.ndarray:
     return np.log(np.exp(logits - largest).sum(axis)) + largest.squeeze(axis)
 
 
-def rivalry(logits: np.ndarray) -> np.ndarray:
+def logsumexp_others(logits: np.ndarray) -> np.ndarray:
     """For each class, log(1 + the sum of exp(logit) over the other classes)."""
     odds = np.exp(np.minimum(logits, 30), dtype=np.float64)
     return np.log1p(np.maximum(odds.sum(-1, keepdims=True) - odds, 0)).astype(logits.dtype)
@@ -36,7 +36,7 @@ def rivalry(logits: np.ndarray) -> np.ndarray:
 def confidence(logits: np.ndarray, calibration: Calibration) -> np.ndarray:
     odds = calibration.scale * logits + calibration.bias
     if calibration.competition:
-        odds -= calibration.competition * rivalry(logits)
+        odds -= calibration.competition * logsumexp_others(logits)
     return sigmoid(odds)
 
 
@@ -58,9 +58,9 @@ def spread(member: Member, values: np.ndarray, classes: int, fill: float) -> np.
 def blend(members: Sequence[Member], logits: Sequence[np.ndarray], classes: int) -> np.ndarray:
     """For each species, the weighted mean of the logits of the members that know it."""
     if len(members) == 1:
-        return spread(members[0], logits[0], classes, NOTHING)
+        return spread(members[0], logits[0], classes, SILENCE_LOGIT)
     stacked = np.stack([spread(m, part, classes, np.nan) for m, part in zip(members, logits, strict=True)])
     weights = np.array([member.weight for member in members], np.float32)
     total = np.tensordot(weights, np.nan_to_num(stacked), 1)
     share = np.tensordot(weights, ~np.isnan(stacked), 1)
-    return np.divide(total, share, out=np.full_like(total, NOTHING), where=share > 0)
+    return np.divide(total, share, out=np.full_like(total, SILENCE_LOGIT), where=share > 0)

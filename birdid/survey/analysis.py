@@ -17,7 +17,7 @@ from birdid.files import fingerprint
 from birdid.inference.embeddings import EmbeddingSpool, quantise
 from birdid.inference.runner import Runner, ScoredSegment, Segment
 from birdid.models.card import Calibration
-from birdid.models.logits import NOTHING, confidence
+from birdid.models.logits import SILENCE_LOGIT, confidence
 from birdid.progress import Progress, no_progress
 from birdid.store.scores import RANK, RANKING_LENGTH, SCORE, Entry, new_scores
 
@@ -101,7 +101,7 @@ def _scores(start_ms: np.ndarray, end_ms: np.ndarray, confidences: np.ndarray, f
 
 def _ranking(logits: np.ndarray) -> np.ndarray:
     best = np.argpartition(-logits, min(RANKING_LENGTH, len(logits)) - 1)[:RANKING_LENGTH]
-    best = np.sort(best[logits[best] > NOTHING + 1e-3])  # Silence ranks nothing.
+    best = np.sort(best[logits[best] > SILENCE_LOGIT + 1e-3])  # Silence ranks nothing.
     ranking = np.empty(len(best), RANK)
     ranking["species"], ranking["logit"] = best, logits[best]
     return ranking

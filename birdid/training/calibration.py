@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from birdid.models.card import Calibration
-from birdid.models.logits import confidence, rivalry, sigmoid
+from birdid.models.logits import confidence, logsumexp_others, sigmoid
 from birdid.training.examples import BACKGROUND, FOREGROUND
 
 FALSE_ALARM_SHARE = 0.1
@@ -28,7 +28,7 @@ def fit_calibration(
     best = [logits.argmax(axis=0)[None] for logits in window_logits]
     own = np.concatenate([np.take_along_axis(z, at, 0) for z, at in zip(window_logits, best, strict=True)])
     rivals = np.concatenate(
-        [np.take_along_axis(rivalry(z), at, 0) for z, at in zip(window_logits, best, strict=True)]
+        [np.take_along_axis(logsumexp_others(z), at, 0) for z, at in zip(window_logits, best, strict=True)]
     )
     sure = marks != BACKGROUND
     features = np.stack([own[sure], -rivals[sure], np.ones(sure.sum())], axis=1)

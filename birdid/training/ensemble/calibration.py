@@ -9,7 +9,7 @@ from birdid.datasets.recording import Recording
 from birdid.evaluation.items import LabelSpace
 from birdid.inference.scorer import Scorer
 from birdid.models.card import Calibration, Card
-from birdid.models.logits import NOTHING, blend
+from birdid.models.logits import SILENCE_LOGIT, blend
 from birdid.parallel import in_order
 from birdid.taxonomy.ebird import taxonomy
 from birdid.training.calibration import choose_threshold, fit_calibration
@@ -71,7 +71,7 @@ def calibrated(
         [wildlife] * len(scored) + [is_bird if make is insects else wildlife for make in _NOISES]
     )
     calibration = fit_calibration(logits, np.where(counts, targets, BACKGROUND), start)
-    counted = [np.where(columns, part, NOTHING) for columns, part in zip(counts, logits, strict=True)]
+    counted = [np.where(columns, part, SILENCE_LOGIT) for columns, part in zip(counts, logits, strict=True)]
     fitted = choose_threshold(counted, targets, calibration, len(_NOISES))
     # Without recordings of other sounds, the members' thresholds are all that speaks of those.
     has_others = not targets[: len(scored)].any(axis=1).all()

@@ -12,7 +12,7 @@ from birdid.files import replacing
 from birdid.inference.pipeline import Pipeline, ScoredSegment, Segment
 from birdid.inference.scorer import ScoreOptions, Scorer, WindowOutputs
 from birdid.models import catalog
-from birdid.models.logits import NOTHING
+from birdid.models.logits import SILENCE_LOGIT
 from birdid.models.model import Model
 from birdid.parallel import attempts
 from birdid.progress import Progress
@@ -82,7 +82,7 @@ class Ear:
                 raise scored
             for windows in scored:
                 long_enough = windows.end_s - windows.start_s >= shortest_s
-                audible = windows.logits.max(axis=1) > NOTHING
+                audible = windows.logits.max(axis=1) > SILENCE_LOGIT
                 parts.append(_rows(windows, audible & (long_enough | (windows.start_s == 0))))
             if not any(len(part.logits) for part in parts):
                 raise AudioError(path, "it holds no sound" + (f" from {start_s:g} s on" if start_s else ""))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from birdid.models.builder import Builder
 from birdid.models.card import AudioMember, Calibration, Card
 from birdid.models.file import names_parts
-from birdid.models.logits import NOTHING
+from birdid.models.logits import SILENCE_LOGIT
 from birdid.models.model import Model
 from birdid.taxonomy.species import Species
 from birdid.training.transfer.fit import Lesson
@@ -61,7 +61,7 @@ def _extended(
     )
     if member.gives == "probabilities":
         against = graph("Max", graph("Sub", 1.0, logits), 1e-7)
-        logits = graph("Log", graph("Div", graph("Max", logits, np.exp(NOTHING)), against))
+        logits = graph("Log", graph("Div", graph("Max", logits, np.exp(SILENCE_LOGIT)), against))
     before = graph("Mul", graph("Gather", logits, np.maximum(sources, 0), axis=1), lesson.known.astype(float))
     taught = graph("Add", before, graph("Add", graph("MatMul", embedding, lesson.weights), lesson.bias))
     output = graph("Gather", graph("Concat", logits, taught, axis=1), columns, axis=1)
