@@ -107,7 +107,7 @@ def _name_problems(lists: Iterable[list[Species]], indices: Sequence[NameIndex],
     """For the listed names that neither the labels nor a source has."""
     distinct = {id(one): one for one in lists}.values()  # Thousands of recordings may share one long list.
     names = dict.fromkeys(name for one in distinct for name in one)
-    lost = [name for name in names if all(index.find(name, wider=True) is None for index in indices)]
+    lost = [name for name in names if not any(index.find_all(name) for index in indices)]
     return [
         f"{source}: {indices[0].explain(name, suggest=at < MAX_SUGGESTIONS)}" for at, name in enumerate(lost)
     ]

@@ -18,6 +18,7 @@ from birdid.inference.runner import Runner, ScoredSegment, ScoreOptions, Segment
 from birdid.models.logits import log_odds
 from birdid.parallel import attempts
 from birdid.progress import Progress
+from birdid.taxonomy.groups import is_unidentified
 from birdid.taxonomy.species import Species
 
 _SEGMENTS_AT_ONCE = 256
@@ -98,6 +99,8 @@ class Evaluator:
         for at, (space, candidates) in enumerate(zip(self.spaces, self._candidates(item), strict=True)):
             truth, foreground = space.truth(recording)
             predicted = space.predicted(scores[at], detected[at], candidates)
+            for label in recording.unidentified:
+                predicted = predicted.without(space.possible(label) & ~truth)
             metrics.append(item_metrics(space, predicted, truth[None], foreground, self.submit))
         return ItemResult(metrics, damage_of(scored))
 
@@ -105,6 +108,8 @@ class Evaluator:
         recording, candidates, segment_s = item.recording, self._candidates(item), self.segment_s
         assert segment_s
         truths = [Grid(item.events, space.column, segment_s) for space in self.spaces]
+        unidentified = list(dict.fromkeys(e.species for e in item.events if is_unidentified(e.species)))
+        doubts = Grid(item.events, {label: at for at, label in enumerate(unidentified)}, segment_s)
         parts: list[list[ItemMetrics]] = [[] for _ in self.spaces]
         done = [0] * len(parts)
 
@@ -112,6 +117,9 @@ class Evaluator:
             space = self.spaces[at]
             truth = truths[at].scores(done[at], len(scores), len(space.species)) > 0
             predicted = space.predicted(scores, detected, candidates[at])
+            heard = doubts.scores(done[at], len(scores), len(unidentified)) > 0
+            for label, rows in zip(unidentified, heard.T, strict=True):
+                predicted = predicted.without(np.outer(rows, space.possible(label)) & ~truth)
             parts[at].append(item_metrics(space, predicted, truth, None, self.submit))
             done[at] += len(scores)
 

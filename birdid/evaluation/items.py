@@ -7,7 +7,7 @@ import numpy as np
 
 from birdid.datasets.recording import Recording
 from birdid.evaluation.metrics import average_precision, foreground_ranks
-from birdid.taxonomy.names import NameIndex
+from birdid.taxonomy.names import NameIndex, could_be
 from birdid.taxonomy.species import Species
 
 SUBMITTED = 100
@@ -20,6 +20,10 @@ class Predicted(NamedTuple):
     scores: np.ndarray
     """To rank by; -inf for a species that is not named."""
     detected: np.ndarray
+
+    def without(self, cells: np.ndarray) -> "Predicted":
+        """As if nothing had been said of these cells."""
+        return Predicted(np.where(cells, np.float32(-np.inf), self.scores), self.detected & ~cells)
 
 
 class ItemMetrics(NamedTuple):
@@ -46,12 +50,17 @@ class LabelSpace:
     def __init__(self, species: Sequence[Species], truth: Iterable[Species], only: NameIndex | None) -> None:
         self.index, self.species, self.known = NameIndex(species), list(species), len(species)
         self.column: dict[Species, int] = {}
-        for one in dict.fromkeys(truth):
-            found = self.index.find(one, wider=True)
-            if found is None:
-                found = len(self.species)
+        covered = {one: self.index.find_all(one) for one in truth}
+        for one, columns in covered.items():
+            self.column[one] = columns[0] if columns else len(self.species)
+            if not columns:
                 self.species.append(one)
-            self.column[one] = found
+        # A lump's parts and a species' call types count as the label, unless they are labelled themselves.
+        labelled = set(self.column.values())
+        self._merged = {
+            part: parts[0] for parts in covered.values() for part in parts if part not in labelled
+        }
+        self._possible: dict[Species, np.ndarray] = {}
         self.true_columns = np.array(sorted(set(self.column.values())), int)
         self.allowed = np.array([one.kind == "wildlife" for one in species], bool)
         if only:
@@ -59,10 +68,15 @@ class LabelSpace:
 
     def among(self, names: Iterable[Species]) -> np.ndarray:
         """Which of the source's species are named."""
-        found = (self.index.find(name, wider=True) for name in names)
         named = np.zeros(self.known, bool)
-        named[[column for column in found if column is not None]] = True
+        named[[column for name in names for column in self.index.find_all(name)]] = True
         return named
+
+    def possible(self, label: Species) -> np.ndarray:
+        """The columns that a sound which was not identified, such as `Turdus sp.`, could be."""
+        if label not in self._possible:
+            self._possible[label] = np.array([could_be(label, one) for one in self.species], bool)
+        return self._possible[label]
 
     def truth(self, recording: Recording) -> tuple[np.ndarray, int]:
         """Which columns are true of a recording, and that of its foreground species, or -1."""
@@ -77,6 +91,10 @@ class LabelSpace:
         predicted = Predicted(np.full(shape, -np.inf, np.float32), np.zeros(shape, bool))
         np.copyto(predicted.scores[:, : self.known], scores, where=allowed)
         predicted.detected[:, : self.known] = detected & allowed
+        for part, whole in self._merged.items():
+            for values, nothing in zip(predicted, (-np.inf, False), strict=True):
+                values[:, whole] = np.maximum(values[:, whole], values[:, part])
+                values[:, part] = nothing
         return predicted
 
 

@@ -47,14 +47,12 @@ class Truth:
         named += [one.species for one in self.recordings if one.species]
         classes = set(self.classes)
         for other in dict.fromkeys(other for one in self.recordings for other in one.background):
-            if other in classes or any(index.find(other, wider=True) is not None for index in sources):
+            if other in classes or any(index.find_all(other) for index in sources):
                 named.append(other)
         return [
             one
             for one in dict.fromkeys(named)
-            if one.kind == "wildlife"
-            and not is_unidentified(one)
-            and (only is None or only.find(one, wider=True) is not None)
+            if one.kind == "wildlife" and not is_unidentified(one) and (only is None or only.find_all(one))
         ]
 
     def require_audio(self) -> None:
