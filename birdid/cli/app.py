@@ -16,7 +16,7 @@ from birdid.errors import BirdidError, UsageError
 
 # Each is a module of this package, with a function or a typer group of the same name.
 COMMANDS = {
-    "Survey": ["predict", "export", "report", "review", "calibrate", "species"],
+    "Survey": ["predict", "export", "report", "review", "calibrate", "import", "species"],
     "Models": ["models", "embed"],
     "Training": ["download", "preprocess", "train", "recipes", "evaluate", "ensemble"],
 }

@@ -85,12 +85,14 @@ def train(
     Example: birdid train examples/ --base birdnet-2.4 -o mine.onnx
     """
     from birdid.datasets.dataset import resolve
+    from birdid.evidence.label_set import table_of_labels
     from birdid.files import check_output
     from birdid.tables.values import parse_duration, parse_option
     from birdid.training.recipe import DEFAULT, load_recipe, parse_change
 
     if output.is_dir():
         raise UsageError(f"{output} is a folder. Name the model file, such as {output / 'mine.onnx'}")
+    data = table_of_labels(data)
     check_output(output, resolve(data, annotations))
     if base:
         if recipe or changes or start_from:

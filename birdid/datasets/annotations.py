@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice, pairwise
@@ -21,7 +21,7 @@ from birdid.datasets.columns import (
 )
 from birdid.errors import BirdidError
 from birdid.tables import values
-from birdid.tables.reader import Row, RowError, Table, empty_table, find_header, read_table
+from birdid.tables.reader import Columns, Row, RowError, Table, empty_table, find_header, read_table
 from birdid.tables.source import Grid, TableSource, open_source
 from birdid.taxonomy.names import identify, is_word_as_code
 from birdid.taxonomy.species import Species
@@ -67,19 +67,6 @@ class Event(NamedTuple):
     call_type: str = ""
 
 
-class Annotation(NamedTuple):
-    """What one row says of one species, before its verdict is applied."""
-
-    file: str
-    """As the table names the recording: empty where it names none."""
-    event: Event
-    verdict: str
-    """`right`, `wrong`, `unsure` or `other`. Empty for a detection that nobody has checked."""
-    other_species: Species | None
-    row: Row
-    """For `row.where`, and for the columns `comment`, `reviewer`, `low_hz` and `high_hz`."""
-
-
 @dataclass
 class LabelFile:
     path: Path
@@ -119,7 +106,7 @@ def _audacity_track(source: TableSource) -> Grid | None:
     return Grid(source.path, []) if is_empty else None
 
 
-def read_label_table(path: Path, timed: bool = True) -> Table:
+def read_label_table(path: Path, timed: bool = True, columns: Columns = COLUMNS) -> Table:
     """Any of the formats, with the headings of `COLUMNS`."""
     source = open_source(path)
     text = source.text or ""
@@ -131,14 +118,14 @@ def read_label_table(path: Path, timed: bool = True) -> Table:
     if len(find_header(source, COLUMNS)) < 2 and (track := _audacity_track(source)):
         return _without_header(track, ["start_s", "end_s", "species", "confidence"])
     times = [("start_s", "seconds"), ("end_s", "duration_s", "seconds")] if timed else []
-    table = read_table(source, COLUMNS, times)
+    table = read_table(source, columns, times)
     if table.rows and not any(column in table for column in (*SPECIES_COLUMNS, "birds")):
         where, found = table.grid.where(table.header_row), ", ".join(table.headings)[:200]
         raise BirdidError(f"{where}: no column species or label among: {found}")
     return table
 
 
-def _span(row: Row) -> tuple[float, float]:
+def row_span(row: Row) -> tuple[float, float]:
     if "start_s" not in row.table and (end_s := row.seconds("seconds")):
         return max(0, end_s - _KAGGLE_SEGMENT_S), end_s
     start_s, end_s = row.seconds("start_s"), row.seconds("end_s")
@@ -166,7 +153,7 @@ def _events(row: Row, timed: bool, detections: bool) -> list[Event]:
         return []  # A file's name alone says that it was listened to.
     species = species or [identify("unknown")]
     is_quiet = all(one.kind == "noise" for one in species) and not row["start_s"]
-    span = _span(row) if timed and not is_quiet else (0.0, 0.0)
+    span = row_span(row) if timed and not is_quiet else (0.0, 0.0)
     confidence = 1.0
     if detections and "confidence" in row.table:
         given = row.parse("confidence", values.parse_confidence)
@@ -176,9 +163,9 @@ def _events(row: Row, timed: bool, detections: bool) -> list[Event]:
     return [Event(*span, one, confidence, row_call_type(row)) for one in species]
 
 
-def _check_raven_times(table: Table, labels: LabelFile) -> None:
-    starts = ([event.start_s for event in events] for events in labels.events.values() if events)
-    spans = sorted((min(times), max(times)) for times in starts)
+def check_raven_times(table: Table, starts: Iterable[list[float]]) -> None:
+    """`starts` holds those of each file's rows."""
+    spans = sorted((min(times), max(times)) for times in starts if times)
     in_sequence = len(spans) > 1 and all(before[1] < after[0] for before, after in pairwise(spans))
     if "selection" in table and "file_offset" not in table and in_sequence:
         raise BirdidError(
@@ -187,20 +174,8 @@ def _check_raven_times(table: Table, labels: LabelFile) -> None:
         )
 
 
-def _file_name(row: Row) -> str:
+def row_file_name(row: Row) -> str:
     return f"{row['folder']}/{row['path']}" if row["folder"] and row["path"] else row["path"]
-
-
-def annotations(table: Table, problems: list[str]) -> Iterator[Annotation]:
-    """The rows of `read_label_table` with their verdicts. Those that cannot be read go to `problems`."""
-    blank = blank_verdict(table)
-    for row in table.rows:
-        try:
-            verdict, other = row_verdict(row, blank)
-            for event in _events(row, timed=True, detections=False):
-                yield Annotation(_file_name(row), event, verdict, other, row)
-        except RowError as error:
-            problems.append(f"{error}; left out")
 
 
 def _notes(table: Table, verdicts: Counter[str]) -> list[str]:
@@ -237,12 +212,12 @@ def read_labels(path: Path, detections: bool = False, timed: bool = True) -> Lab
         except RowError as error:
             labels.problems.append(f"{error}; left out")
             continue
-        labels.events.setdefault(_file_name(row), []).extend(events)
+        labels.events.setdefault(row_file_name(row), []).extend(events)
         if row["site"]:
-            labels.sites[_file_name(row)] = row["site"]
+            labels.sites[row_file_name(row)] = row["site"]
     # Raven lists a selection once for each view.
     labels.events = {name: list(dict.fromkeys(events)) for name, events in labels.events.items()}
     labels.notes = [] if detections else _notes(table, verdicts)
     if timed:
-        _check_raven_times(table, labels)
+        check_raven_times(table, ([event.start_s for event in own] for own in labels.events.values()))
     return labels

@@ -16,6 +16,7 @@ from birdid.datasets.recording import Dataset, Recording, lacking_audio
 from birdid.datasets.species_list import read_species
 from birdid.datasets.timed import read_soundscapes
 from birdid.errors import AudioError, BirdidError, UsageError
+from birdid.evidence.label_set import table_of_labels
 from birdid.tables.reader import RowError, read_table
 from birdid.tables.time_and_place import Metadata
 from birdid.taxonomy.names import NameIndex, is_unidentified
@@ -80,7 +81,7 @@ class Truth:
 
 def read_truth(data: Path, annotations: Path | None, split: str | None, all_labelled: bool) -> Truth:
     """Without a `split`: what the data set itself holds back from training, or else all of it."""
-    data, annotations = resolve(data, annotations)
+    data, annotations = resolve(table_of_labels(data), annotations)
     if annotations:
         labelled = read_soundscapes(data, annotations, all_labelled)
         kept = list(labelled.events)

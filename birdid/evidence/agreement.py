@@ -22,11 +22,10 @@ def agreement(evidence: Evidence) -> list[Agreement]:
     """For each pair of reviewers who judged the same clips."""
     answers: dict[tuple[str, str], Counter[tuple[bool, bool]]] = defaultdict(Counter)
     for judgement in evidence.judgements():
-        # Naming another species is one answer, and not also a second about that other species.
         said = sorted(
             (label.reviewer, verdict == "right")
-            for label, verdict in judgement.votes
-            if verdict != "unsure" and label.verdict == verdict
+            for label, verdict, is_answer in judgement.votes
+            if is_answer and verdict != "unsure"
         )
         for (first, one), (second, other) in combinations(said, 2):
             answers[first, second][one, other] += 1

@@ -21,6 +21,7 @@ from birdid.evidence.precision import (
 )
 from birdid.evidence.rows import RIGHT
 from birdid.evidence.votes import Judgement, judged_rows
+from birdid.models.file import PUBLISHED
 from birdid.store.reader import Results
 from birdid.store.records import Filter
 from birdid.store.thresholds import (
@@ -112,11 +113,17 @@ class ThresholdTable:
 
     def _read(self, path: Path) -> dict[int, Threshold]:
         results = self._results
-        rows = read_thresholds(path, results.card.name, results.settings.model_checksum)
+        rows = read_thresholds(path, results.card.name, self._is_model)
         # A class that was learned may have been forgotten since.
         rows = [row for row in rows if not row.heads or row.scientific_name in results.species_index]
         named = as_the_model_names_them(rows, results.species, path)
         return {results.species_index[row.scientific_name]: row for row in named}
+
+    def _is_model(self, identity: str, name: str) -> bool:
+        """As `Model.has_identity`, without the model: published weights once went by a checksum."""
+        own = self._results.settings.model_checksum
+        is_republished = own.startswith(PUBLISHED) != identity.startswith(PUBLISHED)
+        return name == self._results.card.name if is_republished else identity == own
 
     @property
     def is_calibrated(self) -> bool:

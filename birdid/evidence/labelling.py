@@ -6,19 +6,17 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import groupby
 from threading import RLock
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 from msgspec.structs import replace
 
 from birdid.errors import BirdidError, UsageError
-from birdid.evidence.votes import SAME_TIME_S, Judgement, judge_recording, score_at
+from birdid.evidence.votes import SAME_TIME_S, Judgement, Vote, judge_recording, score_at
 from birdid.store.labels import Label, LabelLog, Picked, Rejection, Said, Verdict
 from birdid.store.reader import Results
 from birdid.store.records import SurveyFile
+from birdid.taxonomy.names import NameIndex, call_type_of, with_call_type
 from birdid.taxonomy.species import Species
-
-if TYPE_CHECKING:
-    from birdid.taxonomy.names import NameIndex
 
 LONGEST_TEXT = 10_000
 _CHANGEABLE = {
@@ -105,7 +103,9 @@ class Labelling:
         for one in self.judgements():
             if one.verdict != "unsure":
                 is_right = one.verdict == "right"
-                *_, label = (vote.label for vote in one.votes if vote.verdict == one.verdict)
+                label = one.deciding_vote.label
+                if is_right and self._find(label.heard or label.species) != one.species:
+                    continue  # Learning works out call types itself.
                 decided[label.id, one.species] = replace(
                     label,
                     recording_id=self.results.files[one.file].recording_id,
@@ -269,9 +269,7 @@ class Labelling:
         return {file.id: number for number, file in enumerate(self.results.files)}
 
     @cached_property
-    def _names(self) -> "NameIndex":
-        from birdid.taxonomy.names import NameIndex  # predict imports this module, and seldom needs names.
-
+    def _names(self) -> NameIndex:
         return NameIndex(self.results.species)
 
     def _find(self, species: Species) -> int | None:
@@ -324,12 +322,24 @@ class Labelling:
         for number in sorted(touched):
             self._judge(number)
 
+    def _votes(self, label: Label) -> Iterator[tuple[int, Vote]]:
+        """Its answer, and what follows: a call type is a call of its species, and may have a class."""
+        asked = self._index_of(label.species)
+        yield asked, Vote(label, label.verdict)
+        if label.heard:
+            species, call_type = call_type_of(label.heard)
+            with_type = with_call_type(species, call_type or " ".join(label.call_type.lower().split()))
+            learned = self.results.species_index.get(with_type.scientific_name, asked)
+            for index in {self._index_of(label.heard), self._index_of(species), learned} - {asked}:
+                yield index, Vote(label, "right", is_answer=False)
+
     def _judge(self, number: int) -> None:
-        file, by_species = self.results.files[number], defaultdict(list)
-        labels, scores = self._labels[number].values(), self.results.scores(file)
-        for one in judge_recording(
-            number, labels, scores, self._index_of, self.results.settings.min_confidence
-        ):
+        file, votes, by_species = self.results.files[number], defaultdict(list), defaultdict(list)
+        for label in self._labels[number].values():
+            for index, vote in self._votes(label):
+                votes[index].append(vote)
+        scores, least_detection = self.results.scores(file), self.results.settings.min_confidence
+        for one in judge_recording(number, votes, scores, least_detection):
             by_species[one.species].append(one)
         for index in self._judged_species[number] | by_species.keys():
             if self._judged[index].get(number, []) != by_species[index]:

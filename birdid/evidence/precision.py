@@ -97,6 +97,8 @@ def fit_threshold(sample: Sample, counts: np.ndarray, default: float, precision:
     curves, lowest = _credible_curves(sample), _lowest_step(sample, default)
     precisions = _precisions(curves, counts, lowest)[:, : step_of(scores.max()) - lowest + 1]
     [chosen] = _first_reaching(_quantile_of_curves(precisions, 1 - ASSURANCE)[None], precision)
+    if right == total and precision**total <= 1 - ASSURANCE:
+        chosen = 0  # Without a wrong verdict, nothing speaks for one score over another.
     fit = fit._replace(curves=curves)
     if np.isinf(chosen):
         is_sure = np.quantile(precisions.max(1), INTERVAL[1]) < precision

@@ -1,14 +1,13 @@
-"""From the labels of one recording to one verdict on each window or span, however many reviewers spoke."""
+"""From the votes on one recording to one verdict on each window or span, however many reviewers spoke."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from birdid.evidence.rows import CONFIRMED, REJECTED, ROW, UNCHECKED, VERDICTS
 from birdid.store.labels import Label, Verdict
-from birdid.taxonomy.species import Species
 
 SAME_TIME_S = 0.051
 """Other programs round the times of our windows to a tenth of a second."""
@@ -19,7 +18,9 @@ _STATUS_OF = {"right": CONFIRMED, "wrong": REJECTED, "other": REJECTED, "unsure"
 class Vote(NamedTuple):
     label: Label
     verdict: Verdict
-    """On the species in question: a label that names it in place of another says "right"."""
+    """On the species in question."""
+    is_answer: bool = True
+    """False where it only follows from the label, as "right" does for a species named in place of another."""
 
 
 class Judgement(NamedTuple):
@@ -43,16 +44,21 @@ class Judgement(NamedTuple):
         """A tie. A majority settles it."""
         return self.verdict == "unsure" and any(vote.verdict != "unsure" for vote in self.votes)
 
+    @property
+    def deciding_vote(self) -> Vote:
+        """The latest of those that carried it. A tie has none."""
+        return next(vote for vote in reversed(self.votes) if vote.verdict == self.verdict)
+
     def is_sampled(self, heads: str) -> bool:
         """Whether it was drawn at random from this species' scores, as those heads gave them."""
         return any(
-            label.picked == "sample" and label.heads == heads and label.verdict == verdict
-            for label, verdict in self.votes
+            label.picked == "sample" and label.heads == heads and is_answer
+            for label, _, is_answer in self.votes
         )
 
     def was_detected(self, threshold: float) -> bool:
         """Now, or when it was judged wrong: learning lowers the scores of such windows."""
-        earlier = (label.confidence for label, verdict in self.votes if verdict in ("wrong", "other"))
+        earlier = (label.confidence for label, verdict, _ in self.votes if verdict in ("wrong", "other"))
         return max([self.confidence, *earlier]) >= threshold
 
 
@@ -66,17 +72,11 @@ def majority(verdicts: list[Verdict]) -> Verdict:
 
 def judge_recording(
     file: int,
-    labels: Iterable[Label],
+    votes: Mapping[int, list[Vote]],
     scores: np.ndarray,
-    index_of: Callable[[Species], int],
     least_detection: float,
 ) -> list[Judgement]:
-    """`labels` are oldest first, and `scores` all the recording's stored rows."""
-    votes: dict[int, list[Vote]] = defaultdict(list)
-    for label in labels:
-        votes[index_of(label.species)].append(Vote(label, label.verdict))
-        if label.other_species:
-            votes[index_of(label.other_species)].append(Vote(label, "right"))
+    """`votes` are by species and oldest first. `scores` are all the recording's stored rows."""
     judgements = []
     for species, own in votes.items():
         windows = scores[scores["species"] == species]

@@ -1,6 +1,6 @@
 """The table of per-species thresholds that `calibrate` writes and `predict --thresholds` reads."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ from birdid.taxonomy.species import Species
 
 THRESHOLDS_NAME = "thresholds.csv"
 FORMAT_VERSION = 1
+_IDENTITY_PREFIX = "sha256:"
+"""It keeps a spreadsheet from taking a checksum for a number."""
 
 
 class Threshold(NamedTuple):
@@ -55,25 +57,24 @@ def check_kept(min_confidence: float | None, floor: float) -> None:
         raise UsageError(f"confidences under {floor:g} were not kept: ask for at least that")
 
 
-def _checksum_cell(checksum: str) -> str:
-    # The prefix keeps a spreadsheet from taking it for a number.
-    return f"sha256:{checksum}"
-
-
-def write_thresholds(path: Path, thresholds: Iterable[Threshold], model_name: str, checksum: str) -> None:
-    origin = (model_name, _checksum_cell(checksum), FORMAT_VERSION)
+def write_thresholds(path: Path, thresholds: Iterable[Threshold], model_name: str, identity: str) -> None:
+    origin = (model_name, _IDENTITY_PREFIX + identity, FORMAT_VERSION)
     write_csv(path, (*Threshold._fields, *_ORIGIN), ((*row, *origin) for row in thresholds))
 
 
-def read_thresholds(path: Path, model_name: str, checksum: str) -> list[Threshold]:
-    """Refuses those of another model: its scores mean something else."""
+def read_thresholds(path: Path, model_name: str, is_model: Callable[[str, str], bool]) -> list[Threshold]:
+    """Refuses those of another model: its scores mean something else.
+
+    `is_model` is given the identity and the name that a row holds.
+    """
     table = read_table(path, _COLUMNS, required=[("scientific_name", "common_name"), "threshold"])
     if table.problems:
         raise RowError(table.problems[0])
     for row in table.rows:
         if (row.parse("format", parse_number) or 0) > FORMAT_VERSION:
             raise BirdidError(f"{path}: it has format {row['format']}. Upgrade birdid to read it")
-        if row["model_checksum"] not in ("", _checksum_cell(checksum)):
+        identity = row["model_checksum"].removeprefix(_IDENTITY_PREFIX)
+        if identity and not is_model(identity, row["model"]):
             other = row["model"] or "another model"
             if other == model_name:
                 other = f"another version of {other}"

@@ -182,7 +182,7 @@ def _settings(
     options: PredictOptions, model: Model, table: SiteTable | None, problems: list[str]
 ) -> Settings:
     default = model.card.min_confidence if options.min_confidence is None else options.min_confidence
-    thresholds = _thresholds(Path(options.thresholds), model) if options.thresholds else {}
+    thresholds = _thresholds(Path(options.thresholds), model, problems) if options.thresholds else {}
     local_species = model.species(options.locale) if options.locale else ()
     site_lists = {row.species_list for row in table.deployments} - {""} if table else set()
     index = cache(lambda: _name_index(model, options.locale))
@@ -240,8 +240,10 @@ def _listed(species: str | Path | Sequence[str], index: "NameIndex", problems: l
     return tuple(indices)
 
 
-def _thresholds(path: Path, model: Model) -> dict[str, float]:
+def _thresholds(path: Path, model: Model, problems: list[str]) -> dict[str, float]:
     path = path / THRESHOLDS_NAME if path.is_dir() else path
-    rows = read_thresholds(path, model.card.name, model.checksum)
-    rows = as_the_model_names_them(rows, model.card.species, path)
+    rows = read_thresholds(path, model.card.name, model.has_identity)
+    if learned := [row.scientific_name for row in rows if row.heads and row.threshold is not None]:
+        problems.append(f"{path}: left out, as they are for learned scores: {listed(learned, 5)}")
+    rows = as_the_model_names_them([row for row in rows if not row.heads], model.card.species, path)
     return {row.scientific_name: row.threshold for row in rows if row.threshold is not None}

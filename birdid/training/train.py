@@ -15,6 +15,7 @@ import torch
 
 from birdid.datasets.dataset import read_dataset
 from birdid.datasets.recording import Dataset
+from birdid.evidence.label_set import table_of_labels
 from birdid.models import catalog
 from birdid.models.card import Card
 from birdid.models.file import write_model
@@ -112,7 +113,7 @@ def _remarks(labels: Labels) -> list[str]:
 def _dataset(
     data: str | Path | Dataset, annotations: Path | None, recipe: Recipe, work: Path, observer: Observer
 ) -> Dataset:
-    dataset = data if isinstance(data, Dataset) else read_dataset(Path(data), annotations)
+    dataset = data if isinstance(data, Dataset) else read_dataset(table_of_labels(Path(data)), annotations)
     if recipe.network == "metadata" or (not isinstance(data, Dataset) and is_prepared(Path(data))):
         return dataset
     return prepare(

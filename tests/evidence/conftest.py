@@ -1,5 +1,6 @@
 import csv
 
+import numpy as np
 import pytest
 
 from birdid.evidence.rule import open_evidence
@@ -20,6 +21,13 @@ def statuses(evidence, *only):
 def spaced(species, scores, first_s=0):
     """Scores a minute apart, so that each is a bout of its own."""
     return [(first_s + 60 * place, species, float(score)) for place, score in enumerate(scores)]
+
+
+def drawn_verdicts(random, count, level=1.0, slope=1.5):
+    """Scores as a model gives them, the true chance that each is right, and whether it is."""
+    scores = (0.25 + 0.74 * random.beta(0.8, 1.6, count)).round(4)
+    chances = 1 / (1 + np.exp(-level - slope * np.log(scores / (1 - scores))))
+    return scores, chances, random.random(count) < chances
 
 
 def read_csv(path):

@@ -8,8 +8,7 @@ import soundfile
 from birdid.datasets.dataset import read_dataset
 from birdid.evidence.rule import open_evidence
 from birdid.taxonomy.species import Species
-from tests.evidence.conftest import judge
-from tests.report.conftest import drawn_verdicts, text_of
+from tests.evidence.conftest import drawn_verdicts, judge
 from tests.tones import BLACKBIRD, GREAT_TIT, tone, tone_model
 
 
@@ -35,8 +34,14 @@ def reviewed(survey):
     return survey, scores, is_right
 
 
-def test_export_and_report_follow_the_saved_thresholds(reviewed, cli, report):
+def exported(survey):
+    survey.export("csv")
+    return survey.rows("birdid_detections.csv", "scientific_name").count(("Turdus merula",))
+
+
+def test_a_threshold_leaves_out_detections_once_calibrate_has_saved_it(reviewed, cli):
     survey, scores, is_right = reviewed
+    assert exported(survey) == 400 - np.count_nonzero(~is_right[:80])
     outcome = cli("calibrate", survey.folder, "--precision", "0.9")
     assert (outcome.code, "unchecked: too few verdicts, 5 of 20" in outcome.out) == (0, True)
     blackbird, tit = saved(survey.folder).values()
@@ -44,28 +49,43 @@ def test_export_and_report_follow_the_saved_thresholds(reviewed, cli, report):
     assert float(blackbird["threshold_low"]) < threshold < float(blackbird["threshold_high"])
     assert is_right[80:].mean() < 0.9 < is_right[80:][scores[80:] >= threshold].mean()
     assert (tit["threshold"], tit["status"][:9]) == ("", "unchecked")
-    assert f"threshold {threshold:g}" in text_of((survey.folder / "calibration.html").read_text("utf-8"))
+    assert f"threshold {threshold:g}" in (survey.folder / "calibration.html").read_text("utf-8")
 
     kept = np.count_nonzero(is_right[:80]) + np.count_nonzero(scores[80:] >= threshold)
-    survey.export("csv")
-    assert len(survey.rows("birdid_detections.csv")) == kept + 30
-    text = text_of(report(survey, "--clips", "0"))
-    assert f"Turdus merula {kept} 1 {scores.max():.2f} {threshold:g} precision" in text
-    assert "Parus major 30 1 0.30 0.25 unchecked: 5 of 5 right" in text
-    assert "We checked 85 detections" in text
-    assert "For 1 species we fitted" in text
+    assert (exported(survey), f" {kept} " in outcome.out) == (kept, True)
 
 
-def test_typed_thresholds_survive_and_claim_no_precision(reviewed, cli, report):
+def test_later_verdicts_move_the_threshold_and_its_table(reviewed, cli):
+    survey, _, is_right = reviewed
+    cli("calibrate", survey.folder)
+    before, kept = saved(survey.folder)["Turdus merula"], exported(survey)
+    survey.judge(*[None] * 80, *["wrong"] * 25)
+    after = saved(survey.folder)["Turdus merula"]
+    assert (after["threshold"] != before["threshold"], int(after["wrong"])) == (
+        True,
+        sum(~is_right[:80]) + 25,
+    )
+    assert not (survey.folder / "calibration.html").exists()
+    with open_evidence(survey.folder) as evidence:
+        assert evidence.calibration(BLACKBIRD).keeps == exported(survey) != kept
+
+
+def test_a_typed_threshold_survives_and_gets_its_own_figures(reviewed, cli):
     survey, table = reviewed[0], reviewed[0].folder / "thresholds.csv"
     table.write_text("Species;Threshold\ngreat tit;0,6\n")
     cli("calibrate", survey.folder)
-    fitted = saved(survey.folder)["Turdus merula"]["threshold"]
-    table.write_text(table.read_text("utf-8").replace(f"Blackbird,{fitted}", "Blackbird,0.7"), "utf-8")
-    assert "Kept your own threshold of 0.7" in cli("calibrate", survey.folder).err
-    assert [row["threshold"] for row in saved(survey.folder).values()] == ["0.7", "0.6"]
-    text = text_of(report(survey, "--clips", "0"))
-    assert ("0.7 unchecked" in text, "For 2 species we used thresholds that were set" in text) == (True, True)
+    fitted = saved(survey.folder)["Turdus merula"]
+    table.write_text(
+        table.read_text("utf-8").replace(f"Blackbird,{fitted['threshold']}", "Blackbird,0.7"), "utf-8"
+    )
+    outcome = cli("calibrate", survey.folder)
+    assert ("Kept your own threshold of 0.7" in outcome.err, f" {exported(survey)} " in outcome.out) == (
+        True,
+        True,
+    )
+    blackbird, tit = saved(survey.folder).values()
+    assert [row["threshold"] for row in (blackbird, tit)] == ["0.7", "0.6"]
+    assert (blackbird["precision_low"] > fitted["precision_low"], tit["precision_low"]) == (True, "")
 
 
 @pytest.mark.parametrize(
@@ -82,7 +102,8 @@ def test_mistakes_are_explained_and_write_nothing(survey, cli, options, code, me
 def season(tmp_path, cli):
     """Real predictions of 40 blackbirds, from faint to clear, and then of 4 tits."""
     (tmp_path / "audio").mkdir()
-    birds = [(BLACKBIRD, level) for level in np.linspace(0.044, 0.07, 40)] + [(GREAT_TIT, 0.3)] * 4
+    birds = [(BLACKBIRD, level) for level in np.linspace(0.044, 0.07, 40)]
+    birds += [(GREAT_TIT, level) for level in (0.3, 0.31, 0.32, 0.33)]
     for number, (species, level) in enumerate(birds):
         soundfile.write(
             tmp_path / "audio" / f"{number}.wav", tone(species, 6, end_s=2.9, level=level), 16_000
@@ -119,7 +140,7 @@ def test_verdicts_are_labels_that_train_and_evaluate_read(season, cli, tmp_path)
 
     stretches = {one.path.stem: one for one in read_dataset(labels).recordings}
     assert "1" not in stretches
-    assert [stretches[stem].species.scientific_name for stem in ("2", "3", "43")] == [
+    assert [stretches[stem].species.scientific_name for stem in ("2", "3", "40")] == [
         "Erithacus rubecula",
         "Turdus merula",
         "Parus major",
@@ -127,6 +148,8 @@ def test_verdicts_are_labels_that_train_and_evaluate_read(season, cli, tmp_path)
     assert {(one.start_s, one.end_s) for one in stretches.values()} == {(0, 3)}
     evaluated = cli("evaluate", labels, "--model", tmp_path / "tones.onnx", "--json")
     assert 0.9 < json.loads(evaluated.out)["top1"] < 1
+    direct = cli("evaluate", folder, "--model", tmp_path / "tones.onnx", "--json")
+    assert json.loads(direct.out)["top1"] == json.loads(evaluated.out)["top1"]
 
     pytest.importorskip("torch").set_num_threads(1)
     from birdid.models.catalog import load
@@ -134,7 +157,7 @@ def test_verdicts_are_labels_that_train_and_evaluate_read(season, cli, tmp_path)
     from birdid.training.train import train
     from tests.training.test_train import TINY
 
-    train(labels, tmp_path / "mine.onnx", load_recipe("resnet-lme", **TINY))
+    train(folder, tmp_path / "mine.onnx", load_recipe("resnet-lme", **TINY))
     assert {"Turdus merula", "Parus major"} <= {
         one.scientific_name for one in load(tmp_path / "mine.onnx").card.species
     }

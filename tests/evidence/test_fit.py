@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from birdid.evidence.precision import Sample, chance_right, fit_threshold, sample_of, score_counts
 from birdid.evidence.rows import ROW
-from tests.report.conftest import drawn_verdicts
+from tests.evidence.conftest import drawn_verdicts
 
 
 def fit(scores, is_right, everything=None, precision=0.9):
@@ -60,7 +60,7 @@ def test_no_threshold_is_invented(scores, is_right, problem, enough):
 def test_a_species_that_is_always_right_gets_a_threshold_and_a_lower_bound(verdicts):
     found = fit(np.linspace(0.25, 0.99, verdicts), [True] * verdicts, EVEN)
     exact_bound = 0.05 ** (1 / verdicts)
-    assert (found.threshold, found.precision_low) == (0.25, pytest.approx(exact_bound, abs=0.03))
+    assert (found.threshold, found.precision_low) == (0.25, pytest.approx(exact_bound, abs=0.001))
 
 
 def test_a_score_that_separates_perfectly_gives_a_threshold_near_the_divide():
