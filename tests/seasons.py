@@ -38,11 +38,12 @@ class Season:
     def add(self, name, samples=None, header=b"", rate=RATE, **options):
         """By default, 3 s of a blackbird. `header` holds a recorder's chunks.
 
-        Its first sample is particular to its name, or it would be a copy of any other with that tone.
+        Four faint samples are particular to its name, or it would be a copy of any other with that tone.
         """
         samples = np.array(tone(BLACKBIRD) if samples is None else samples)
         if samples.any() and samples.dtype.kind == "f":
-            samples[0] = zlib.crc32(os.fsencode(name)) % 4001 / 32768
+            mark = zlib.crc32(os.fsencode(name)).to_bytes(4)
+            samples.T[..., : 4 * 499 : 499] = np.frombuffer(mark, np.int8)[: -(-len(samples) // 499)] / 32768
         if header:
             return self.put(name, wav((samples * 32767).astype("<i2"), before=header, rate=rate))
         path = self.put(name, b"")

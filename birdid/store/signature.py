@@ -17,7 +17,8 @@ _BAND_BINS = (
 )
 _STEP_DB = 0.25
 _LEAST_FRAMES = 2
-_MOST_DEVIATION_DB = 0.5
+_MOST_DEVIATION_DB = 0.65  # Common codecs stay under 0.6. The same sound 50 ms later is over 0.9.
+_MOST_TILT_DB = 6
 
 
 class SoundSignature:
@@ -80,4 +81,5 @@ def sound_alike(first: bytes, second: bytes) -> bool:
     difference = (one[:frames] - other[:frames])[one[:frames].min(axis=1) > -190]  # Silence says nothing.
     if len(difference) < _LEAST_FRAMES:
         return False
-    return bool(np.abs(difference - np.median(difference, axis=0)).mean() < _MOST_DEVIATION_DB)
+    gains = np.median(difference, axis=0)
+    return bool(np.abs(difference - gains).mean() < _MOST_DEVIATION_DB and np.ptp(gains) < _MOST_TILT_DB)

@@ -44,9 +44,9 @@ def test_formats_rates_and_channel_counts(season):
     season.put("float.wav", wav(tone(BLACKBIRD), before=chunk(b"JUNK", bytes(33)), encoding=3))
     for rate in (8000, 384_000):
         season.add(f"{rate}.wav", tone(BLACKBIRD, rate=rate), rate=rate)
-    for name in ("a.flac", "a.ogg", "a.mp3"):
+    for name in ("a.flac", "b.ogg", "c.mp3"):
         season.add(name)
-    for name in ("phone.m4a", "phone.aac"):
+    for name in ("phone.m4a", "memo.aac"):
         encode(season.audio / name, pcm(tone(BLACKBIRD)), "aac")
     season.run()
     assert set(season.table("files", "status")) == {"ok"}

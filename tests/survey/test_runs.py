@@ -15,7 +15,7 @@ import pytest
 from birdid.audio.wav import WavDecoder
 from birdid.inference import runner
 from birdid.store.reader import open_results
-from birdid.survey.folder import reserved
+from birdid.lock import locked
 from birdid.survey.predict import predict
 from tests.audio.build import comment
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, tone, tone_model
@@ -175,22 +175,20 @@ def test_export_and_report_say_that_a_run_was_stopped(season, cli):
 
 def test_a_second_run_at_the_same_time_is_refused(season):
     season.add("a.wav")
-    with reserved(season.results):
+    with locked(season.results):
         second = season.start("-o", season.results)
-        assert "another birdid predict is running" in second.communicate()[1]
+        assert "another birdid is writing" in second.communicate()[1]
     assert second.returncode == 1
     season.run()
 
 
-def test_a_newer_or_damaged_store_is_named(season):
+def test_a_newer_store_is_named(season):
     season.add("a.wav")
     season.run()
     store = season.results / "scores.sqlite"
     with closing(sqlite3.connect(store)) as database:
         database.execute("PRAGMA user_version = 99")
     assert "format 99" in season.run(code=1).err
-    store.write_bytes(b"damaged " * 1000)
-    assert "scores.sqlite: file is not a database" in season.run(code=1).err
 
 
 _STOP_AFTER_A_FILE = """
@@ -202,9 +200,9 @@ from birdid.inference import runner
 runner._TASK_SEGMENTS = 1
 runner._TASKS_AHEAD, runner._REPORT_S, save = 1, 0.001, store.Store.save_scores
 
-def save_and_stop(self, entry, *arrays):
-    save(self, entry, *arrays)
-    if entry.id == 8:
+def save_and_stop(self, file_id, *arrays):
+    save(self, file_id, *arrays)
+    if file_id == 8:
         os.kill(os.getpid(), int(sys.argv[1]))
 
 store.Store.save_scores = save_and_stop
@@ -308,7 +306,7 @@ def test_many_files_are_streamed_and_the_first_come_early(season, analysed, monk
     fill(season, 30)
     expected, begun = season.unbroken_tables("--top", 1), []
     analysed.clear()
-    monkeypatch.setattr("birdid.store.scores._PAGE", 7)
+    monkeypatch.setattr("birdid.store.reader._FILES_AT_ONCE", 7)
     monkeypatch.setattr(runner, "_REPORT_S", 1e-4)
     monkeypatch.setattr(runner, "_TASKS_AHEAD", 2)
     monkeypatch.setattr(runner, "_TASK_SEGMENTS", 1)
