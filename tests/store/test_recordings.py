@@ -135,7 +135,7 @@ def test_a_folder_retyped_in_another_case_is_the_same(season, analysed):
 
 def from_audiomoth(serial):
     text = f"Recorded at 05:00:00 01/05/2024 (UTC) by AudioMoth {serial} at medium gain"
-    return wav(sound(), before=comment(text, f"AudioMoth {serial}"), rate=16_000)
+    return wav(sound(9), before=comment(text, f"AudioMoth {serial}"), rate=16_000)
 
 
 @pytest.mark.parametrize("together", [True, False])
