@@ -40,7 +40,9 @@ def write_store(folder: Path, hours: int, minutes: int) -> None:
     store, random = Store(folder), np.random.default_rng(0)
     files, windows, count = hours * 60 // minutes, minutes * 20, round(SCORES_AN_HOUR * minutes / 60)
     start_ms = np.arange(windows) * 3000
-    vectors = Quantised(random.integers(0, 128, (windows, WIDTH), np.int8), np.full(windows, 0.01, np.float32))
+    vectors = Quantised(
+        random.integers(0, 128, (windows, WIDTH), np.int8), np.full(windows, 0.01, np.float32)
+    )
     first = datetime.datetime.fromisoformat("2024-04-01T05:00+02:00")
     with store.transaction():
         store.describe(Card(name="made-up", species=SPECIES, window_s=3), Settings(model_checksum="0" * 64))
@@ -48,7 +50,9 @@ def write_store(folder: Path, hours: int, minutes: int) -> None:
             site, start = f"site{number * SITES // files}", first + datetime.timedelta(minutes=15 * number)
             path = folder.parent / site / f"{start:%Y%m%d_%H%M%S}.wav"
             entry = Entry(0, str(path), recording_id=f"{number:020}", status="ok", duration_s=minutes * 60.0)
-            entry.context = RecordingContext(site, start, start.date(), start.time(), "Europe/Paris", 52.1, 4.5)
+            entry.context = RecordingContext(
+                site, start, start.date(), start.time(), "Europe/Paris", 52.1, 4.5
+            )
             starts = np.sort(random.choice(start_ms, count))
             species = (CLASSES ** random.random(count)).astype(int) - 1
             is_clear = random.random(count) < 0.1

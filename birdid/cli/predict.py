@@ -103,10 +103,14 @@ def predict(
 
 
 def _run(recordings: list[str], options: dict[str, Any]) -> bool:
-    began = perf_counter()
     from birdid.cli import predict_output, predict_summary
+    from birdid.cli.models import offer_birdnet
+    from birdid.survey.folder import has_store
     from birdid.survey.predict import predict
 
+    if options["model"] is None and not has_store(options["output"]):
+        offer_birdnet()
+    began = perf_counter()
     show = predict_output.TerminalTable() if sys.stdout.isatty() else predict_output.PipedRows()
     logging.disable(logging.ERROR)  # Dask logs a traceback for each failure that we explain in a line.
     try:

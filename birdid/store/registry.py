@@ -6,7 +6,7 @@ The ids have a file of their own beside the labels that hang on them, because th
 import hashlib
 import os
 import zlib
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from birdid.sites.context import RecordingContext
 from birdid.store.database import DamageError, Database
 from birdid.store.duplicates import clock_reading, could_be_one, is_soundless, same_source
 from birdid.store.locate import shared_tail
+from birdid.store.old_ids import OldIds
 from birdid.store.scores import Entry, Store, decode_entry, encode_entry
 from birdid.store.signature import BANDS, read_signature, sound_alike
 
@@ -56,14 +57,9 @@ class _Sighting(NamedTuple):
 class Registry:
     """It serves one run, which holds the folder's lock."""
 
-    def __init__(
-        self,
-        store: Store,
-        named: Container[str] = (),
-        old_id: Callable[[Entry], str] = lambda entry: "",
-    ) -> None:
-        """`named` holds the run's paths, and `old_id` finds a file's id of format 1, if labels use one."""
-        self._store, self._named, self._old_id = store, named, old_id
+    def __init__(self, store: Store, named: Container[str] = ()) -> None:
+        """`named` holds the run's paths."""
+        self._store, self._named = store, named
         self._holders = {entry.recording_id: entry.id for entry in store.entries() if entry.recording_id}
         path = store.folder and store.folder / REGISTRY_NAME
         try:
@@ -76,6 +72,9 @@ class Registry:
         if self._database.run("SELECT count(*) FROM recordings")[0][0] < len(self._holders):
             self.update(store.entries())
 
+    def unknown(self, recording_ids: Iterable[str]) -> set[str]:
+        return {one for one in recording_ids if not self._is_taken(one)}
+
     def update(self, entries: Iterable[Entry]) -> None:
         """Notes where stored files lie now."""
         with self.transaction():
@@ -85,7 +84,7 @@ class Registry:
                     rows = self._database.run(query, entry.recording_id, entry.audio_checksum)
                     self._note(entry, rows[0][0] if rows else b"")
 
-    def identify(self, entry: Entry, spectra: bytes, earlier: Entry | None) -> None:
+    def identify(self, entry: Entry, spectra: bytes, earlier: Entry | None, old_ids: OldIds) -> None:
         """Fills in the ids of a file that has just been analysed, and whether it repeats a stored one.
 
         `earlier` is what the store holds at the same path. Store and registry must be in a transaction.
@@ -111,14 +110,15 @@ class Registry:
             twins = [twin for twin in twins if twin.id != gone.id]
             free.insert(0, gone)
         entry.id = entry.id or self._store.new_id()
-        entry.recording_id = free[0].recording_id if free else self._new_id(new)
+        old = [] if free else [one for one in old_ids.of(entry) if not self._is_taken(one)]
+        entry.recording_id = free[0].recording_id if free else old[0] if old else self._new_id(entry)
         self._holders[entry.recording_id] = entry.id
 
         inherited = [known for known in free if could_be_one(known, entry)]
         if earlier and earlier.recording_id == entry.recording_id:
             inherited.append(earlier)
         former = {name for known in inherited for name in (known.recording_id, *known.former_ids)}
-        entry.former_ids = tuple(sorted(former - {entry.recording_id}))
+        entry.former_ids = tuple(sorted({*former, *old} - {entry.recording_id}))
         self._link(entry, [twin for twin in twins if _may_repeat(twin, entry)])
         self._note(entry, spectra)
 
@@ -137,11 +137,8 @@ class Registry:
                 twin.sound = entry.sound
                 self._store.save(twin)
 
-    def _new_id(self, new: _Sighting) -> str:
+    def _new_id(self, entry: Entry) -> str:
         """From the sound and its time, so that another results folder of the same files gets the same ids."""
-        entry = new.entry
-        if (old := self._old_id(entry)) and not self._is_taken(old):
-            return old
         times = clock_reading(entry.metadata.name) or clock_reading(entry.metadata.header)
         name = _digest(f"{entry.audio_checksum} {entry.duration_s} {times}")
         while self._is_taken(name):
@@ -178,11 +175,6 @@ class Registry:
             *_hashes(_Sighting(entry, spectra)),
             *(file, spectra, zlib.crc32(file + spectra)),
         )
-
-
-def format_1_id(path: str, entry: Entry) -> str:
-    """The id that format 1 gave this sound when it first analysed it at that path."""
-    return _digest(f"{path} {(entry.audio_checksum, entry.duration_s)}")
 
 
 def _digest(text: str) -> str:

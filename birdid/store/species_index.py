@@ -3,7 +3,8 @@
 It holds nothing of its own. Files that it does not cover, or whose chunk is damaged, are read one by one.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -25,22 +26,24 @@ FILED_SCORE = np.dtype(
 )
 
 _CHUNK_SCORES = 250_000
+_ROW_SCORES = 1024
 _PIECE_SCORES = 50_000
-_FAINT = 0.09
-"""Most scores are under it, and most queries over it, so the two kinds have rows of their own."""
-_SLOTS = 1 << 20
+_CLASSES = 1 << 16
+_BANDS = np.float32([0.05, 0.095, 0.2])
+"""Most scores are faint and most queries are not, so scores are sorted by these bands of confidence first."""
 
 
 class Chunk(NamedTuple):
-    """The index of the files with these ids."""
+    """The index of the files with these ids: their scores, sorted by band and species, and cut into rows."""
 
     first: int
     last: int
-    slots: list[int]
-    """Which rows it has: twice the species, plus 1 for the scores that are not faint."""
+    lowest: list[int]
+    """For each row, the least of `band * _CLASSES + species`."""
+    highest: list[int]
 
-    def keys(self, slots: Iterable[int]) -> list[int]:
-        return [self.first * _SLOTS + slot for slot in slots]
+    def key(self, row: int) -> int:
+        return self.first << 32 | row
 
 
 def filed_scores(
@@ -80,31 +83,31 @@ def update_index(store: Store) -> None:
 
 
 def _write_chunk(store: Store, first: int, last: int, scores: np.ndarray) -> None:
-    slots = 2 * scores["species"] + (scores["confidence"] >= _FAINT)
-    order = np.argsort(slots.astype(np.min_scalar_type(slots.max(initial=0))), kind="stable")
-    present, starts = np.unique(slots[order], return_index=True)
-    chunk = Chunk(first, last, present.tolist())
-    store.by_species.delete(first * _SLOTS, (last + 1) * _SLOTS - 1)
-    for key, piece in zip(chunk.keys(chunk.slots), np.split(scores.take(order), starts[1:]), strict=False):
-        store.by_species.put(key, piece.tobytes())
+    slots = _BANDS.searchsorted(scores["confidence"], "right") * _CLASSES + scores["species"]
+    order = np.argsort(slots, kind="stable")
+    chunk = Chunk(first, last, [], [])
+    store.by_species.delete(first << 32, ((last + 1) << 32) - 1)
+    for row, start in enumerate(range(0, len(order), _ROW_SCORES)):
+        some = order[start : start + _ROW_SCORES]
+        store.by_species.put(chunk.key(row), scores.take(some).tobytes())
+        chunk.lowest.append(int(slots[some[0]]))
+        chunk.highest.append(int(slots[some[-1]]))
     store.chunks.put(last << 32 | first, msgspec.json.encode(chunk))
 
 
 def read_scores(store: Store, ids: np.ndarray, cutoffs: np.ndarray) -> Iterator[np.ndarray]:
     """FILED_SCORE records, among them all of these files that reach their species' cutoff, each once."""
-    wanted = np.stack([cutoffs <= _FAINT + 1e-3, np.isfinite(cutoffs)], axis=1).ravel()
+    band, species = np.nonzero(cutoffs < np.append(_BANDS, 1)[:, None] + 1e-3)
+    wanted = band * _CLASSES + species
     ids = np.sort(ids)
     is_read = np.zeros(len(ids), bool)
-    try:
+    with suppress(DamageError):  # Also a chunk that a run has just replaced.
         for chunk in read_chunks(store):
             inside = slice(*ids.searchsorted([chunk.first, chunk.last + 1]))
-            slots = [slot for slot in chunk.slots if slot < len(wanted) and wanted[slot]]
+            rows = np.flatnonzero(wanted.searchsorted(chunk.lowest) < wanted.searchsorted(chunk.highest, "right"))
             share_of_files = (inside.stop - inside.start) / (chunk.last + 1 - chunk.first)
-            if len(slots) < 4 * share_of_files * len(
-                chunk.slots
-            ):  # Or else the files themselves are less to read.
-                yield np.frombuffer(b"".join(store.by_species.get_many(chunk.keys(slots))), FILED_SCORE)
+            if len(rows) < 2 * share_of_files * len(chunk.lowest):  # Or else the files are quicker to read.
+                packed = store.by_species.get_many([chunk.key(row) for row in rows.tolist()])
+                yield np.frombuffer(b"".join(packed), FILED_SCORE)
                 is_read[inside] = True
-    except DamageError:
-        pass  # Also a chunk that a run has just replaced.
     yield from (scores for _, scores in filed_scores(store, ids[~is_read].tolist()))

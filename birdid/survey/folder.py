@@ -8,9 +8,11 @@ from pathlib import Path
 import msgspec
 
 from birdid.errors import BirdidError, UsageError
-from birdid.files import checksum_of
+from birdid.files import checksum_of, explaining_writes
 from birdid.lock import LOCK_NAME, locked
 from birdid.models.model import Model
+from birdid.store.labels import LABELS_NAME
+from birdid.store.registry import REGISTRY_NAME
 from birdid.store.repair import open_repaired
 from birdid.store.scores import STORE_NAME, Settings, Store
 from birdid.survey.outputs import TABLE_NAMES
@@ -37,16 +39,19 @@ def reserved(folder: Path | None, problems: list[str]) -> Iterator[Store]:
 
 
 def _is_results_folder(folder: Path) -> bool:
-    return any((folder / name).exists() for name in ("verdicts.sqlite", "recordings.sqlite"))
+    return any((folder / name).exists() for name in (LABELS_NAME, REGISTRY_NAME))
 
 
 @contextmanager
 def keeping_edits(store: Store, folder: Path, problems: list[str]) -> Iterator[None]:
     """Around the writing of the tables. People add notes to them in a spreadsheet, which must not be lost."""
     for name, written in store.state().tables.items():
-        if name in TABLE_NAMES and checksum_of(folder / name) not in (None, written):
-            copies = ((folder / name).with_suffix(f".edited-{number}.csv") for number in count(1))
-            copy = (folder / name).rename(next(path for path in copies if not path.exists()))
+        path = folder / name
+        with explaining_writes(path, path):
+            if name not in TABLE_NAMES or checksum_of(path) in (None, written):
+                continue
+            copies = (path.with_suffix(f".edited-{number}.csv") for number in count(1))
+            copy = path.rename(next(one for one in copies if not one.exists()))
             problems.append(f"{name} was edited since birdid wrote it. Your version is now {copy}")
     try:
         yield

@@ -9,13 +9,15 @@ from typing import Any
 
 import msgspec
 
-from birdid.errors import BirdidError
 from birdid.evidence.counts import Tally
 from birdid.evidence.rule import Evidence
+from birdid.files import WriteError, explaining_writes
 from birdid.inference.runner import Runner, ScoreOptions
 from birdid.progress import Progress, no_progress
 from birdid.store.context_priors import ContextPriors
 from birdid.store.duplicates import mark_duplicates
+from birdid.store.labels import recording_ids
+from birdid.store.old_ids import OldIds
 from birdid.store.reader import Results
 from birdid.store.records import Filter, SurveyFile
 from birdid.store.registry import Registry
@@ -125,6 +127,8 @@ def predict(
         plan = _begin(store, request)
         registry = stack.enter_context(closing(Registry(store, set(request.paths))))
         registry.update(plan.moved.values())
+        labelled = registry.unknown(recording_ids(request.folder, request.model.card.species))
+        old_ids = OldIds(labelled, Path(request.folder or "", outputs.FILES))
         if not request.folder and len(plan.jobs) >= _MANY_FILES:
             notify(
                 f"Analysing {len(plan.jobs):,} files. To keep their scores and resume, add `output=FOLDER`."
@@ -134,7 +138,7 @@ def predict(
 
         calibration, floor = request.model.card.calibration, prediction.settings.floor
         for finished in filter(None, analyse_all(plan.jobs, runner, calibration, floor, progress)):
-            _save(finished, prediction, request, registry)
+            _save(finished, prediction, request, registry, old_ids)
             if on_files:
                 on_files(prediction, list(prediction.files_of(one.job.entry for one in finished)))
         prediction.devices = runner.devices
@@ -205,14 +209,16 @@ def _resolve_again(ids: list[int], prediction: Prediction, request: Request) -> 
         )
 
 
-def _save(finished: list[Analysis], prediction: Prediction, request: Request, registry: Registry) -> None:
+def _save(
+    finished: list[Analysis], prediction: Prediction, request: Request, registry: Registry, old_ids: OldIds
+) -> None:
     store = prediction.store
     with store.transaction(), registry.transaction():  # The ids reach the disk first.
         for job, scores, ranking, spectra, embeddings in finished:
             prediction.counts.add(job)
             entry = job.entry
             entry.context = request.resolver.resolve(entry.path, entry.metadata)
-            registry.identify(entry, spectra, job.earlier)
+            registry.identify(entry, spectra, job.earlier, old_ids)
             if embeddings:
                 store.save_embeddings(entry, embeddings.blocks())
             store.save(entry)
@@ -247,13 +253,11 @@ def _write_tables(prediction: Prediction, folder: Path) -> None:
     try:
         with keeping_edits(prediction.store, folder, prediction.problems):
             outputs.write_tables(prediction.evidence, folder)
+            ranking = folder / outputs.RANKING
             if top := prediction.settings.top:
-                write_csv(folder / outputs.RANKING, RANKING_COLUMNS, ranking_rows(prediction.ranked(top)))
+                write_csv(ranking, RANKING_COLUMNS, ranking_rows(prediction.ranked(top)))
             else:
-                (folder / outputs.RANKING).unlink(missing_ok=True)  # It would be out of date.
-    except OSError as error:
-        raise BirdidError(
-            f"{error.filename or folder}: the table could not be written ({error.strerror}). "
-            "The scores are kept: free some space or close the program that has it open,"
-            " and run the same command again"
-        ) from None
+                with explaining_writes(ranking, ranking):
+                    ranking.unlink(missing_ok=True)  # It would be out of date.
+    except WriteError as error:
+        raise WriteError(f"{error}. The scores are kept, so the same command needs no new analysis") from None

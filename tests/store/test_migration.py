@@ -1,9 +1,12 @@
 """A folder that commit 0479850 wrote opens whole, and its season goes on."""
 
+import hashlib
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -64,7 +67,10 @@ def test_it_opens_whole_without_model_or_audio(old):
     old.model.unlink()
     assert (scores(old), verdicts(old)) == (SCORES, VERDICTS)
     with open_results(old.results) as results:
-        assert [(file.status, file.is_silent) for file in results.files[-2:]] == [("ok", True), ("failed", False)]
+        assert [(file.status, file.is_silent) for file in results.files[-2:]] == [
+            ("ok", True),
+            ("failed", False),
+        ]
         assert results.files[0].start_time.isoformat() == "2024-05-01T05:00:00+02:00"
         assert not results.caveats()
 
@@ -77,6 +83,23 @@ def test_the_season_goes_on_without_new_inference(old, analysed):
     assert old.table("detections", "file", "common_name")[:2] == [
         ("north/20240501_050000.wav", "Eurasian Blackbird"),
         ("north/20240502_050000.wav", "Northern Cardinal"),
+    ]
+
+
+def test_verdicts_outlive_the_scores_and_their_table(old):
+    """Then only the path that the audio still has can tell its old id."""
+    path = str(old.audio / "north/20240502_050000.wav")
+    with closing(sqlite3.connect(old.results / "scores.sqlite")) as store:
+        query = "SELECT key, audio_checksum, duration_s FROM files WHERE CAST(path AS TEXT) LIKE ?"
+        [(key, *audio)] = store.execute(query, ["%north/20240502_050000.wav"])
+    here = hashlib.sha256(os.fsencode(f"{path} {tuple(audio)}")).hexdigest()[:20]
+    with closing(sqlite3.connect(old.results / "verdicts.sqlite")) as log, log:
+        log.execute("UPDATE verdicts SET file_key = ? WHERE file_key = ?", (here, key))
+    for name in ("scores.sqlite", "files.csv"):
+        (old.results / name).unlink()
+    old.run(*old.options, code=1)
+    assert "Great Tit" not in [
+        name for file, name in old.table("detections", "file", "common_name") if "north" in file
     ]
 
 

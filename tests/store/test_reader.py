@@ -27,7 +27,7 @@ FILTERS = st.builds(
     sites=st.none() | st.sets(st.sampled_from("ABC")),
     first_date=DAYS,
     last_date=DAYS,
-    min_confidence=st.sampled_from([None, 0.01, 0.09, 0.5]),
+    min_confidence=st.sampled_from([None, 0.01, 0.095, 0.5]),
     unexpected=st.none() | st.booleans(),
     times=st.none() | st.tuples(HOURS, HOURS).filter(lambda times: times[0] != times[1]),
 )
@@ -37,6 +37,7 @@ FILTERS = st.builds(
 def nights(survey, monkeypatch):
     """Across midnight and a change of the clocks. The species index lacks the last files."""
     monkeypatch.setattr(species_index, "_CHUNK_SCORES", 50)
+    monkeypatch.setattr(species_index, "_ROW_SCORES", 4)
     random, scores = np.random.default_rng(0), []
     for number in range(9):
         site, start = "ABC"[number % 3], f"2024-03-{29 + number // 5}T22:30+01:00" if number else None
@@ -52,9 +53,14 @@ def nights(survey, monkeypatch):
 def passes(only, file, start_s, species, confidence):
     moment = file.context.time_at(start_s)
     if only.times or only.first_date or only.last_date:
-        if not moment or not (only.first_date or moment.date()) <= moment.date() <= (only.last_date or moment.date()):
+        if not moment or not (only.first_date or moment.date()) <= moment.date() <= (
+            only.last_date or moment.date()
+        ):
             return False
-        if only.times and (moment.hour - only.times[0].hour) % 24 >= (only.times[1].hour - only.times[0].hour) % 24:
+        if (
+            only.times
+            and (moment.hour - only.times[0].hour) % 24 >= (only.times[1].hour - only.times[0].hour) % 24
+        ):
             return False
     return (
         (only.species is None or species in only.species)
@@ -71,21 +77,22 @@ def test_a_query_gives_the_rows_that_pass_its_filter(nights, only):
 
     def named(files, rows):
         values = rows[["file", "start_s", "species", "confidence"]].tolist()
-        return [(files[file].name, start_s, BIRDS[species], level) for file, start_s, species, level in values]
+        return [
+            (files[file].name, start_s, BIRDS[species], level) for file, start_s, species, level in values
+        ]
 
     expected = [score for score in scores if passes(only, results.file_by_id[score[0]], *score[1:])]
     assert [row for batch in results.batches(only) for row in named(*batch)] == expected
     assert named(results.files, in_order(results.scan(only))) == expected
 
 
-def test_one_species_is_read_without_the_files_scores(season, monkeypatch):
+def test_one_species_is_read_without_the_files_scores(season):
     season.add("a.wav", tone(BLACKBIRD) + tone(GREAT_TIT))
     season.run()
     season.add("a.wav", tone(GREAT_TIT, 6))
     season.run()
     with open_results(season.results) as results:
-        monkeypatch.setattr(results.store, "_scores", None)
-        monkeypatch.setattr(results.store, "packed_scores", lambda ids: [None for _ in ids])
+        results.store.database.run("DELETE FROM scores")
         assert [len(results.scan(Filter([one]))) for one in (BLACKBIRD, GREAT_TIT)] == [0, 2]
 
 
@@ -132,7 +139,14 @@ def heads(width):
     layer = Layer(weights, np.float32([-40, -40]), np.float32([40, 40]), np.zeros(2, np.float32))
     readout = Readout(np.zeros((width, 2), np.float32), np.float32([-8, -8]), 0.01)
     centre = np.zeros(width, np.float32)
-    return Heads(species=(BLACKBIRD, FROG), sources=(0, -1), centre=centre, layer=layer, readout=readout, threshold_logit=-1)
+    return Heads(
+        species=(BLACKBIRD, FROG),
+        sources=(0, -1),
+        centre=centre,
+        layer=layer,
+        readout=readout,
+        threshold_logit=-1,
+    )
 
 
 def test_learned_scores_replace_the_models_reach_later_cards_and_can_be_taken_back(season):

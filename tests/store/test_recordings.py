@@ -29,7 +29,9 @@ def write(season, name, samples, rate=16_000):
 def ids(season):
     """Each id that a label may have, and the name of the file that it leads to."""
     with open_results(season.results) as results:
-        return {name: file.path.relative_to(season.audio).as_posix() for name, file in results.file_by_id.items()}
+        return {
+            name: file.path.relative_to(season.audio).as_posix() for name, file in results.file_by_id.items()
+        }
 
 
 def statuses(season):
@@ -69,7 +71,10 @@ def test_a_copy_counts_once_and_names_its_original(season, copy, first):
     original = write(season, f"{NAME}.wav", sound())
     assert "1 duplicate" in season.run().err
     rows = {row["status"]: row for row in season.table("files")}
-    assert (season.audio / rows["duplicate"]["file"], rows["duplicate"]["duplicate_of"]) == (duplicate, str(original))
+    assert (season.audio / rows["duplicate"]["file"], rows["duplicate"]["duplicate_of"]) == (
+        duplicate,
+        str(original),
+    )
     assert season.table("detections", "file") == [f"{NAME}.wav"] * 2
     assert first == "both" or ids(season)[labelled] == f"{NAME}.wav"
 
@@ -80,7 +85,9 @@ def test_a_pipe_gets_a_recording_once(season):
     assert len(season.parse(season.pipe().out)) == 2
 
 
-@pytest.mark.parametrize("change", [*COPIES, lambda season, _: write(season, f"{NAME}.wav", sound(seconds=9))])
+@pytest.mark.parametrize(
+    "change", [*COPIES, lambda season, _: write(season, f"{NAME}.wav", sound(seconds=9))]
+)
 @pytest.mark.parametrize("scores", ["kept", "deleted"])
 def test_an_id_outlives_a_change_of_the_file(season, change, scores):
     original = write(season, f"{NAME}.wav", sound())
@@ -101,7 +108,10 @@ def test_the_ids_of_a_deleted_copy_lead_to_the_one_that_stays(season):
     original.unlink()
     for _ in range(2):
         season.run()
-        assert (ids(season), statuses(season)) == (dict.fromkeys(before, f"{NAME}.flac"), {f"{NAME}.flac": "ok"})
+        assert (ids(season), statuses(season)) == (
+            dict.fromkeys(before, f"{NAME}.flac"),
+            {f"{NAME}.flac": "ok"},
+        )
         (season.results / "scores.sqlite").unlink()
 
 

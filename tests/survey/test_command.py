@@ -14,7 +14,8 @@ import pytest
 from birdid.errors import UsageError
 from birdid.models import catalog
 from birdid.models.file import write_model
-from birdid.store.reader import Threshold, open_results
+from birdid.store.reader import open_results
+from birdid.store.thresholds import Threshold, write_thresholds
 from birdid.survey.predict import predict
 from birdid.taxonomy.species import HUMAN_SPEECH, Species
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, tone
@@ -198,7 +199,8 @@ def test_common_names_follow_the_locale(chorus):
 def test_last_seasons_thresholds(chorus):
     chorus.run()
     with open_results(chorus.results) as results:
-        path = results.save_thresholds([Threshold("Parus major", threshold=0.9), Threshold("Turdus merula")])
+        path, rows = chorus.results / "thresholds.csv", [Threshold("Parus major", threshold=0.9), Threshold("Turdus merula")]
+        write_thresholds(path, rows, "tones", results.settings.model_checksum)
     assert names(chorus, "--thresholds", chorus.results) == {"Eurasian Blackbird"}
     typed = chorus.write("mine.csv", "Species;Threshold\nGreat Tit;0,3\n")
     assert names(chorus, "--thresholds", typed, "--min-confidence", 1) == {"Great Tit"}

@@ -14,8 +14,8 @@ import pytest
 
 from birdid.audio.wav import WavDecoder
 from birdid.inference import runner
-from birdid.store.reader import open_results
 from birdid.lock import locked
+from birdid.store.reader import open_results
 from birdid.survey.predict import predict
 from tests.audio.build import comment
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, tone, tone_model
@@ -248,7 +248,8 @@ def test_a_full_disk_loses_nothing(season, analysed, monkeypatch, full_at):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert outcome.code == 1
-    assert "run the same command again" in outcome.err
+    assert full_at in outcome.err
+    assert "the same command" in outcome.err
     assert "detections.csv" not in season.tables()
     analysed.clear()
     season.run(*options)
