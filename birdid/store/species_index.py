@@ -104,7 +104,9 @@ def read_scores(store: Store, ids: np.ndarray, cutoffs: np.ndarray) -> Iterator[
     with suppress(DamageError):  # Also a chunk that a run has just replaced.
         for chunk in read_chunks(store):
             inside = slice(*ids.searchsorted([chunk.first, chunk.last + 1]))
-            rows = np.flatnonzero(wanted.searchsorted(chunk.lowest) < wanted.searchsorted(chunk.highest, "right"))
+            rows = np.flatnonzero(
+                wanted.searchsorted(chunk.lowest) < wanted.searchsorted(chunk.highest, "right")
+            )
             share_of_files = (inside.stop - inside.start) / (chunk.last + 1 - chunk.first)
             if len(rows) < 2 * share_of_files * len(chunk.lowest):  # Or else the files are quicker to read.
                 packed = store.by_species.get_many([chunk.key(row) for row in rows.tolist()])

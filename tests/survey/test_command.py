@@ -199,7 +199,10 @@ def test_common_names_follow_the_locale(chorus):
 def test_last_seasons_thresholds(chorus):
     chorus.run()
     with open_results(chorus.results) as results:
-        path, rows = chorus.results / "thresholds.csv", [Threshold("Parus major", threshold=0.9), Threshold("Turdus merula")]
+        path, rows = (
+            chorus.results / "thresholds.csv",
+            [Threshold("Parus major", threshold=0.9), Threshold("Turdus merula")],
+        )
         write_thresholds(path, rows, "tones", results.settings.model_checksum)
     assert names(chorus, "--thresholds", chorus.results) == {"Eurasian Blackbird"}
     typed = chorus.write("mine.csv", "Species;Threshold\nGreat Tit;0,3\n")
