@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from birdid.cli.console import say, warn
-from birdid.evidence.counts import Count, Tally, best_score
+from birdid.evidence.counts import Count, best_score
 from birdid.evidence.rule import Evidence
 from birdid.files import absolute
 from birdid.models import catalog
 from birdid.models.card import Card
-from birdid.store.records import Filter
 from birdid.survey import outputs
 from birdid.survey.plan import RunCounts
 from birdid.survey.predict import Prediction
+from birdid.survey.summary import SurveySummary
 from birdid.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -22,25 +22,31 @@ if TYPE_CHECKING:
 
 _WORLDWIDE = "birdnet-2.4"
 _DEVICES = {"cpu": "the CPU", "cuda": "the GPU"}
+_ZONE_SOURCES = {
+    "position": " (from the position)",
+    "site table": " (from the site table)",
+    "typed": " (typed)",
+}
+_NAMED_ZONES = 4
 _NAMED_SPECIES = 8
 _NAMED_UNEXPECTED = 20
 
 
 def summarise(prediction: Prediction, seconds: float) -> None:
-    tally, account, folder = Tally(prediction.evidence, Filter()), prediction.counts, prediction.folder
-    expected, unexpected = tally.expected, tally.unexpected
+    summary, run, folder = SurveySummary(prediction.evidence), prediction.counts, prediction.folder
+    expected, unexpected = summary.expected, summary.unexpected
     say(_model(prediction.card))
     devices = " and ".join(_DEVICES[device] for device in sorted(prediction.devices))
-    work = f" Analysed {_work(account)} in {length(seconds)} on {devices}."
-    say(_files(tally) + (work if account.analysed and devices else ""))
-    _account(tally, account, prediction.problems)
+    work = f" Analysed {_work(run)} in {length(seconds)} on {devices}."
+    say(_files(summary) + (work if run.analysed and devices else ""))
+    _say_details(summary, run, prediction.problems)
     if expected:
         total = counted(sum(count.detections for count in expected), "detection")
         named = _named(expected, _NAMED_SPECIES)
         say(f"{total} of {len(expected)} species {_threshold(prediction)}: {named}.", "bold")
     else:
         say(f"No detections {_threshold(prediction)}.", "bold")
-        for reason in _why_none(prediction, tally):
+        for reason in _why_none(prediction, summary):
             say(f"  {reason}")
     if unexpected:
         # Without a folder, this is the only place where they appear.
@@ -53,10 +59,10 @@ def summarise(prediction: Prediction, seconds: float) -> None:
 
 
 def summarise_forecast(forecast: "Forecast") -> None:
-    tally, work = Tally(Evidence(forecast.results), Filter()), _work(forecast.counts)
+    summary, work = SurveySummary(Evidence(forecast.results)), _work(forecast.counts)
     say(_model(forecast.results.card))
-    say(_files(tally))
-    _account(tally, forecast.counts, forecast.problems)
+    say(_files(summary))
+    _say_details(summary, forecast.counts, forecast.problems)
     time = f"about {length(forecast.seconds)}" if forecast.seconds >= 1 else "under a second"
     say(f"Dry run: nothing was written. Analysing {work} would take {time} on this machine.", "bold")
 
@@ -86,43 +92,45 @@ def _model(card: Card) -> str:
     return f"Model: {card.name}, which knows {_species_count(card):,} species."
 
 
-def _work(account: RunCounts) -> str:
-    return f"{counted(account.analysed, 'file')} ({length(account.analysed_s)})"
+def _work(run: RunCounts) -> str:
+    return f"{counted(run.analysed, 'file')} ({length(run.analysed_s)})"
 
 
-def _files(tally: Tally) -> str:
+def _files(summary: SurveySummary) -> str:
     statuses = _by_kind(
-        {status: tally.statuses[status] for status in ("ok", "partial", "failed", "duplicate")}
+        {status: summary.statuses[status] for status in ("ok", "partial", "failed", "duplicate")}
     )
-    return f"Files: {statuses}; {length(tally.audio_s)} of audio."
+    return f"Files: {statuses}; {length(summary.audio_s)} of audio."
 
 
 def _by_kind(counts: dict[str, int]) -> str:
     return ", ".join(f"{number:,} {what}" for what, number in counts.items() if number)
 
 
-def _account(tally: Tally, account: RunCounts, problems: list[str]) -> None:
-    history = {"already analysed": account.reused, "found in a new place": account.moved}
+def _say_details(summary: SurveySummary, run: RunCounts, problems: list[str]) -> None:
+    history = {"already analysed": run.reused, "found in a new place": run.moved}
     history |= {
-        "changed since they were analysed": account.replaced,
-        "kept from earlier runs": account.earlier,
+        "changed since they were analysed": run.replaced,
+        "kept from earlier runs": run.earlier,
     }
     if any(history.values()):
         say(f"Resumed: {_by_kind(history)}.")
-    if tally.readable:
-        times = _sources(tally.time_sources, "--date and --time")
-        say(f"Time: {times}. Place: {_sources(tally.place_sources, '--lat and --lon, or --sites')}.")
-    warn(f"Failed: {shortened(file.file)}: {file.reason}" for file in tally.failures)
-    if others := tally.statuses["failed"] - len(tally.failures):
+    if summary.readable:
+        times = _sources(summary.time_sources, "--date and --time")
+        say(f"Time: {times}. Place: {_sources(summary.place_sources, '--lat and --lon, or --sites')}.")
+    if summary.zones:
+        say(f"Time zone: {_zones(summary.zones)}.")
+    if copy := summary.first_duplicate:
+        copies = _and_more(copy.file, summary.statuses["duplicate"])
+        say(f"Not counted twice: {copies}. With -o, files.csv names the original of each duplicate.")
+    warn(f"Failed: {shortened(file.file)}: {file.reason}" for file in summary.failures)
+    if others := summary.statuses["failed"] - len(summary.failures):
         warn([f"Failed: {others:,} more. With -o, files.csv lists them all."])
-    notes = []
-    for kind, (file, note) in tally.first_notes.items():
-        more = f" and {tally.notes[kind] - 1:,} more" if tally.notes[kind] > 1 else ""
-        notes.append(f"{shortened(file.file)}{more}: {note}")
-    warn(notes)
-    if tally.only_utc:
+    notes = summary.first_notes.items()
+    warn(f"{_and_more(file.file, summary.notes[kind])}: {words}" for kind, (file, words) in notes)
+    if summary.only_utc:
         advice = "For the site's own days and hours, give --timezone, or a timezone column in the site table."
-        warn([f"Times are in UTC for {counted(tally.only_utc, 'file')}. {advice}"])
+        warn([f"Times are in UTC for {counted(summary.only_utc, 'file')}. {advice}"])
     warn(problems)
 
 
@@ -132,6 +140,15 @@ def _sources(counts: Counter[str], options: str) -> str:
     return ", ".join(
         f"{source or 'unknown'} ({counted(number, 'file')})" for source, number in counts.most_common()
     )
+
+
+def _and_more(path: str, files: int) -> str:
+    return f"{shortened(path)} and {files - 1:,} more" if files > 1 else shortened(path)
+
+
+def _zones(zones: Counter[tuple[str, str]]) -> str:
+    named = [f"{zone}{_ZONE_SOURCES.get(source, '')}" for (zone, source), _ in zones.most_common()]
+    return listed(named, _NAMED_ZONES)
 
 
 def _threshold(prediction: Prediction) -> str:
@@ -144,8 +161,12 @@ def _named(counts: list[Count], most: int) -> str:
     return listed([f"{count.species.name} ({count.detections:,})" for count in counts], most)
 
 
-def _why_none(prediction: Prediction, tally: Tally) -> Iterator[str]:
-    readable, silent, species_list = tally.readable, tally.silent, prediction.settings.species_list
+def _why_none(prediction: Prediction, summary: SurveySummary) -> Iterator[str]:
+    readable, silent, species_list = (
+        summary.readable,
+        summary.notes["silent"],
+        prediction.settings.species_list,
+    )
     if not readable:
         yield "No file could be read."
         return
@@ -154,9 +175,9 @@ def _why_none(prediction: Prediction, tally: Tally) -> Iterator[str]:
     if species_list is not None:
         matched = len(species_list) or "none"
         yield f"The species list matches {matched} of the model's species. No others count."
-    if tally.with_site_list:
-        yield f"In {counted(tally.with_site_list, 'file')}, only the species on the site table's lists count."
-    if tally.unexpected:
+    if summary.with_site_list:
+        yield f"In {counted(summary.with_site_list, 'file')}, only the site table's lists of species count."
+    if summary.unexpected:
         yield "All that was heard is unexpected. Are the date and the signs of the position right?"
     elif silent < readable and species_list != ():
         if best := best_score(prediction.evidence):
@@ -165,9 +186,5 @@ def _why_none(prediction: Prediction, tally: Tally) -> Iterator[str]:
 
 
 def _offer_worldwide_model(card: Card) -> None:
-    if catalog.chosen_default() is not None or card.name.startswith("birdnet-"):
-        return
-    if _WORLDWIDE not in catalog.installed():
+    if card.name == catalog.default() == catalog.BUNDLED and catalog.chosen_default() is None:
         say(f"For 6,000 species worldwide: birdid models install {_WORLDWIDE}")
-    else:
-        say(f"To make the worldwide model your default: birdid models use {_WORLDWIDE}")

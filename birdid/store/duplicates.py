@@ -10,9 +10,13 @@ from birdid.store.scores import Entry, Store
 _LOSSLESS = (".wav", ".w64", ".aif", ".aiff", ".flac")
 
 
-def mark_duplicates(store: Store) -> None:
-    """The choice rests on the files alone, not on the order in which they came. Call it in a transaction."""
-    groups: dict[int, list[int]] = defaultdict(list)
+def mark_duplicates(store: Store) -> list[tuple[str, str]]:
+    """The choice rests on the files alone, not on the order in which they came. Call it in a transaction.
+
+    Returns the pairs of paths that both count only because they are of different sites.
+    """
+    at_two_sites = []
+    groups: dict[str, list[int]] = defaultdict(list)
     for entry in store.entries():
         if entry.sound:
             groups[entry.sound].append(entry.id)
@@ -21,6 +25,7 @@ def mark_duplicates(store: Store) -> None:
         for entry in sorted(store.entries(ids), key=_preference):
             original = next((one for one in counted if could_be_one(one, entry)), None)
             if original is None:
+                at_two_sites += [(one.path, entry.path) for one in counted[:1] if same_source(one, entry)]
                 counted.append(entry)
             if original and os.path.lexists(original.path) and not os.path.lexists(entry.path):
                 original.former_ids = tuple(
@@ -31,6 +36,7 @@ def mark_duplicates(store: Store) -> None:
             elif entry.duplicate_of != (original_id := original.id if original else 0):
                 entry.duplicate_of = original_id
                 store.save(entry)
+    return at_two_sites
 
 
 def could_be_one(first: Entry, second: Entry) -> bool:

@@ -97,7 +97,7 @@ def _convert(path: Path, store: Store) -> None:
                 )
         for twins in same_sound.values():
             for entry in store.entries(twins if len(twins) > 1 else []):
-                entry.sound = twins[0]
+                entry.sound = store.entry(twins[0]).recording_id
                 store.save(entry)
         mark_duplicates(store)
     update_index(store)

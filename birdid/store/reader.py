@@ -312,7 +312,12 @@ def stored_model(store: Store, device: Device = "auto") -> Model:
     """The model that began a store: where it was then, or else installed under its name."""
     settings, card = store.settings(), store.card()
     assert settings
-    places = [Path(native_path(settings.model_path)), catalog.named(card.name), *catalog.installed().values()]
+    places = [
+        Path(native_path(settings.model_path)),
+        catalog.named(card.name),
+        Path(catalog.default()),
+        *catalog.installed().values(),
+    ]
     for path in dict.fromkeys(places):
         if path and path.is_file():
             model = catalog.load(path, device)

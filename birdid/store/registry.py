@@ -126,7 +126,7 @@ class Registry:
         """Until `mark_duplicates` has seen them all, the file that came first is the one that counts."""
         if not twins:
             return
-        entry.sound = next((twin.sound for twin in twins if twin.sound), twins[0].id)
+        entry.sound = next((twin.sound for twin in twins if twin.sound), twins[0].recording_id)
         entry.duplicate_of = next(
             (one.duplicate_of or one.id for one in twins if could_be_one(one, entry)), 0
         )

@@ -72,7 +72,8 @@ def _copy_file(old: Store, store: Store, file_id: int) -> bool:
         is_whole = True
     except DamageError:
         scores, ranking, is_whole = np.empty(0, SCORE), np.empty(0, RANK), False
-        entry.status, entry.duration_s, entry.windows, entry.sound, entry.duplicate_of = "failed", 0, 0, 0, 0
+        entry.status, entry.duration_s, entry.windows = "failed", 0, 0
+        entry.sound, entry.duplicate_of = "", 0
         entry.faults = (("unreadable", "its stored scores were damaged: run birdid predict on it again"),)
     store.save(entry)
     store.save_scores(file_id, scores, ranking)

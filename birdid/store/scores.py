@@ -125,8 +125,8 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     """Labels hang on it. `store.registry` keeps it the same."""
     former_ids: tuple[str, ...] = ()
     """Those of copies that are gone."""
-    sound: int = 0
-    """Shared by the files that hold the same sound; 0 if no other does."""
+    sound: str = ""
+    """Shared by the files that hold the same sound; empty if no other does."""
     duplicate_of: int = 0
     """The id of the file that counts in its place."""
     status: Status = "failed"

@@ -11,7 +11,7 @@ import numpy as np
 from birdid.audio.find import as_unicode
 from birdid.audio.metadata.read import read_metadata
 from birdid.audio.metadata.record import FileMetadata
-from birdid.audio.stream import AudioStream
+from birdid.audio.stream import LONGEST_DAYS, AudioStream
 from birdid.errors import AudioError
 from birdid.files import fingerprint
 from birdid.inference.embeddings import EmbeddingSpool, quantise
@@ -22,7 +22,6 @@ from birdid.progress import Progress, no_progress
 from birdid.store.scores import RANK, RANKING_LENGTH, SCORE, Entry, new_scores
 
 MOST_SCORES = 20_000_000
-LONGEST_DAYS = 49  # The store counts milliseconds in 32 bits.
 
 
 @dataclass(slots=True)
@@ -65,7 +64,7 @@ def analyse(scored: ScoredSegment, calibration: Calibration, floor: float) -> An
     entry.metadata, entry.fingerprint = storable_metadata(entry.path), fingerprint(entry.path)
     try:
         for windows in scored:
-            if windows.end_s[-1] > LONGEST_DAYS * 86400:
+            if windows.end_s[-1] > LONGEST_DAYS * 86400:  # The store counts milliseconds in 32 bits.
                 raise AudioError(entry.path, f"it is longer than {LONGEST_DAYS} days: split it")
             start_ms, end_ms = windows.milliseconds()
             kept += _scores(start_ms, end_ms, confidence(windows.logits, calibration), floor).tobytes()

@@ -22,7 +22,7 @@ DETECTION_COLUMNS = (
 FILE_COLUMNS = (
     *("file", "status", "reason", "duration_s", "site", "start_time", "latitude", "longitude"),
     *("elevation", "time_source", "place_source", "recorder", "sample_rate", "channels"),
-    *("duplicate_of", "recording_id"),
+    *("timezone", "duplicate_of"),
 )
 
 
@@ -45,7 +45,7 @@ def file_row(results: Results, file: SurveyFile) -> tuple:
         *(file.file, status, file.remarks, file.duration_s),
         *(at.site, at.iso_at(0), at.latitude, at.longitude),
         *(at.elevation, at.time_source, at.place_source, at.recorder),
-        *(file.sample_rate or None, file.channels or None, original, file.recording_id),
+        *(file.sample_rate or None, file.channels or None, at.zone, original),
     )
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import msgspec
 
-from birdid.evidence.counts import Tally
 from birdid.evidence.rule import Evidence
 from birdid.files import WriteError, explaining_writes
 from birdid.inference.runner import Runner, ScoreOptions
@@ -19,7 +18,7 @@ from birdid.store.duplicates import mark_duplicates
 from birdid.store.labels import recording_ids
 from birdid.store.old_ids import OldIds
 from birdid.store.reader import Results
-from birdid.store.records import Filter, SurveyFile
+from birdid.store.records import SurveyFile
 from birdid.store.registry import Registry
 from birdid.store.repair import drop_lost_embeddings
 from birdid.store.rescoring import apply_heads
@@ -33,6 +32,7 @@ from birdid.survey.folder import continued, has_store, keeping_edits, reserved
 from birdid.survey.plan import Plan, RunCounts, make_plan
 from birdid.survey.ranking import RANKING_COLUMNS, Ranked, ranked, ranking_rows
 from birdid.survey.request import Inputs, PredictOptions, Request, prepare
+from birdid.survey.summary import SurveySummary
 from birdid.tables.writer import write_csv
 from birdid.wording import counted
 
@@ -68,8 +68,8 @@ class Prediction(Results):
         super().close()
 
     def __repr__(self) -> str:
-        tally = Tally(self.evidence, Filter())
-        count, files = sum(one.detections for one in tally.expected), tally.statuses
+        summary = SurveySummary(self.evidence)
+        count, files = sum(one.detections for one in summary.expected), summary.statuses
         return f"<{count} detections by {self.card.name} in {files.total()} files, {files['failed']} failed>"
 
     def table(self, unexpected: bool = False) -> list[dict[str, Any]]:
@@ -85,7 +85,7 @@ class Prediction(Results):
 
     def ranked(self, top: int = 5, files: Iterable[SurveyFile] | None = None) -> Iterator[Ranked]:
         """The most likely species of each whole recording."""
-        return ranked(self, self.priors, top, self.stream_files() if files is None else files)
+        return ranked(self.evidence, self.priors, top, self.stream_files() if files is None else files)
 
 
 def predict(
@@ -236,7 +236,12 @@ def _repair_embeddings(prediction: Prediction, ids: list[int], progress: Progres
 def _finish(prediction: Prediction) -> None:
     store, folder = prediction.store, prediction.folder
     with store.transaction():
-        mark_duplicates(store)
+        at_two_sites = mark_duplicates(store)
+    if at_two_sites:
+        prediction.problems.append(
+            f"The same sound lies at two sites, and counts at both ({counted(len(at_two_sites), 'file')}):"
+            f" {' and '.join(at_two_sites[0])}. If one is a copy, take it out of the site table."
+        )
     apply_heads(prediction, prediction.priors)
     prediction.refresh()
     with store.transaction() as state:

@@ -1,13 +1,15 @@
 """Each recording's species, most likely first, from its audio and from its time and place."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from birdid.evidence.rows import REJECTED
+from birdid.evidence.rule import Evidence
 from birdid.models.prior import is_expected
 from birdid.store.context_priors import ContextPriors
-from birdid.store.reader import Results
 from birdid.store.records import SurveyFile
 from birdid.taxonomy.species import Species
 
@@ -29,14 +31,17 @@ class Ranked(NamedTuple):
 
 
 def ranked(
-    results: Results, priors: ContextPriors, top: int, files: Iterable[SurveyFile]
+    evidence: Evidence, priors: ContextPriors, top: int, files: Iterable[SurveyFile]
 ) -> Iterator[Ranked]:
+    results, rejected = evidence.results, _rejected(evidence)
     counted, threshold = results.counted(), results.settings.range_threshold
     for file in files:
         if file.duplicate_of:
             continue
         ranking = results.store.ranking(file.id)
         ranking = ranking[counted[ranking["species"]]]
+        if file.id in rejected:
+            ranking = ranking[~np.isin(ranking["species"], rejected[file.id])]
         if site_list := file.context.species_list:
             ranking = ranking[np.isin(ranking["species"], results.settings.site_lists[site_list])]
         if not len(ranking):
@@ -50,6 +55,18 @@ def ranked(
             score = round(float(totals[position]), 3)
             unexpected = not is_expected(best, prior.range_score[0, index], threshold, listed[index])
             yield Ranked(file, rank, results.species[index], score, best, unexpected)
+
+
+def _rejected(evidence: Evidence) -> dict[int, list[int]]:
+    """For a file's id, the species of which a person has rejected all detections in it."""
+    if not (evidence.labels() or evidence.rejections()):
+        return {}
+    rows = evidence.scan()
+    pairs, is_rejected = rows[["file", "species"]], rows["status"] == REJECTED
+    rejected = defaultdict(list)
+    for place, species in set(pairs[is_rejected].tolist()) - set(pairs[~is_rejected].tolist()):
+        rejected[evidence.results.files[place].id].append(species)
+    return rejected
 
 
 def ranking_rows(entries: Iterable[Ranked]) -> Iterator[tuple]:

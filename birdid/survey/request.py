@@ -21,6 +21,7 @@ from birdid.parallel import available_cores
 from birdid.sites.resolve import Resolver, parse_date_order
 from birdid.sites.site_table import SiteTable, read_site_table
 from birdid.sites.zones import parse_zone
+from birdid.store.embedding_file import EMBEDDINGS_NAME
 from birdid.store.reader import stored_model
 from birdid.store.scores import FLOOR, RANKING_LENGTH, Settings, Site, Store, portable_path
 from birdid.store.thresholds import THRESHOLDS_NAME, as_the_model_names_them, read_thresholds
@@ -125,6 +126,7 @@ def _resolver(options: PredictOptions, table: SiteTable | None) -> Resolver:
 
 
 def _skipped(paths: list[Path]) -> list[str]:
+    paths = [path for path in paths if path.name != EMBEDDINGS_NAME]
     if not paths:
         return []
     names = listed([as_unicode(str(path)) for path in paths], 5)
@@ -136,8 +138,8 @@ def _check_new_folder(folder: Path) -> None:
         raise UsageError(f"{folder} is a file. The results need a folder")
     if folder.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx") or str(folder) == "-":
         raise UsageError(
-            f"-o {folder}: the results need a folder, such as results/. For the rows of detections.csv alone,"
-            " leave out -o and end the command with > detections.csv"
+            f"{folder}: the results need a folder, such as results/. For the rows of detections.csv alone,"
+            " leave out `output=` and end the command with > detections.csv"
         )
 
 

@@ -3,8 +3,10 @@
 import datetime
 import os
 import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -12,6 +14,7 @@ import onnxruntime
 import pytest
 
 from birdid.errors import UsageError
+from birdid.evidence.rule import open_evidence
 from birdid.models import catalog
 from birdid.models.file import write_model
 from birdid.store.reader import open_results
@@ -105,8 +108,8 @@ def test_a_tables_name_is_no_results_folder(chorus):
 def test_many_files_without_a_folder_are_told_of_it(season):
     for number in range(50):
         season.add(f"{number}.wav", tone(BLACKBIRD, 0.5))
-    assert "add -o" in season.pipe().err.splitlines()[0]
-    assert "add -o" not in season.run().err
+    assert "add --output" in season.pipe().err.splitlines()[0]
+    assert "add --output" not in season.run().err
 
 
 def test_a_models_many_credits_do_not_bury_its_facts(cli):
@@ -126,10 +129,91 @@ def test_a_cluster_without_dask_is_one_line(chorus):
     assert (done.returncode, line.endswith('pip install ".[cluster]"')) == (1, True)
 
 
-def test_the_summary_offers_a_worldwide_model_until_one_is_chosen(chorus):
-    assert chorus.pipe().err.splitlines()[-1].endswith("birdid models install birdnet-2.4")
-    catalog.use(chorus.model)
-    assert "birdnet" not in chorus.pipe().err
+def test_the_summary_offers_a_worldwide_model_until_one_is_chosen(chorus, cli):
+    assert cli("predict", chorus.audio).err.splitlines()[-1].endswith("birdid models install birdnet-2.4")
+    catalog.use(catalog.BUNDLED)
+    assert "birdnet" not in cli("predict", chorus.audio).err
+
+
+def test_a_folder_goes_on_with_the_model_that_began_it(chorus, cli):
+    chorus.run()
+    chorus.add("b.wav")
+    assert "Model: tones" in cli("predict", chorus.audio, "-o", chorus.results).err
+    chorus.model = shutil.copy(chorus.model, chorus.root / "mine.onnx")
+    chorus.run()
+    chorus.model.unlink()
+    outcome = cli("predict", chorus.audio, "-o", chorus.results)
+    assert (outcome.code, "the model tones, which cannot be found" in outcome.err) == (2, True)
+
+
+def test_the_range_threshold_and_a_list_need_no_new_inference(season, analysed):
+    season.add("a.wav", tone(CARDINAL, level=0.05))
+    place, listed = ("--lat", 52, "--lon", -25), season.write("list.txt", "norcar")  # It is rare there.
+    for options, unexpected in (((), 1), (("--range-threshold", 0.005), 0), (("--species", listed), 0)):
+        season.run(*place, *options, "--top", 1)
+        assert (len(season.table("unexpected")), len(season.table("detections"))) == (
+            unexpected,
+            1 - unexpected,
+        )
+    assert (season.table("ranking", "unexpected"), len(analysed)) == (["False"], 1)
+
+
+def test_the_summary_names_the_zone_and_what_was_skipped(season):
+    season.add("20240501_050000.wav")
+    season.put("card.zip", b"PK\x03\x04" + bytes(100))
+    season.results = season.audio / "results"
+    season.run()
+    said = season.run("--lat", -27.5, "--lon", 153).err
+    assert "Time zone: Australia/Brisbane (from the position)" in said
+    assert "Skipped 1 file" in said
+    assert season.table("files", "timezone") == ["Australia/Brisbane"]
+
+
+def test_verdicts_reach_the_tables_and_the_summary(chorus):
+    chorus.run()
+    with open_evidence(chorus.results) as evidence:
+        evidence.label(evidence.results.files[0].recording_id, 6, 9, GREAT_TIT, "wrong")
+    assert "2 detections of 1 species" in chorus.run("--top", 2).err
+    assert "Great Tit" not in chorus.table("detections", "common_name") + chorus.table(
+        "ranking", "common_name"
+    )
+
+
+def test_sites_without_files_and_their_other_columns_are_kept(season):
+    season.add("A/a.wav")
+    season.run(*season.sites("site,lat,lon,Habitat\nA,52,4,wood\nB,53,4,marsh\n"))
+    with open_results(season.results) as results:
+        assert [(site.name, site.covariates["Habitat"]) for site in results.sites()] == [
+            ("A", "wood"),
+            ("B", "marsh"),
+        ]
+
+
+def test_a_table_that_is_open_in_excel_is_named(chorus, monkeypatch):
+    def refuse(path, target):
+        raise PermissionError(13, "Permission denied", str(path))
+
+    chorus.run()
+    monkeypatch.setattr(Path, "replace", refuse)
+    said = chorus.run(code=1).err
+    assert all(text in said for text in (".csv could not be written", "Excel", "The scores are kept"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_that_are_no_text_break_nothing(season):
+    source = season.add("a.wav")
+    for name in (b"M\xe9sange/a.wav", b"\xfe the copy of a.wav"):
+        season.put(os.fsdecode(name), source.read_bytes())
+    for name in (b"two\nlines_20240501_050000.wav", b"\xff_20240502_050000.wav"):
+        season.put(os.fsdecode(name), source.read_bytes()[:-2000])
+    season.put(os.fsdecode(b"\xe9mpty.wav"), b"")
+    source.unlink()
+    season.results = season.root / os.fsdecode(b"r\xe9sultats")
+    for options in (("-o", season.results, "--top", "1"), ("-o", season.results), ()):
+        process = season.start(*options, errors="replace")
+        out, err = process.communicate()
+        assert (process.returncode, "Traceback" in err) == (1, False)
+    assert (len(season.table("files")), len(season.table("detections")), len(season.parse(out))) == (5, 3, 3)
 
 
 def test_voices_are_no_species_but_are_kept_for_the_privacy_screen(season):
@@ -199,10 +283,8 @@ def test_common_names_follow_the_locale(chorus):
 def test_last_seasons_thresholds(chorus):
     chorus.run()
     with open_results(chorus.results) as results:
-        path, rows = (
-            chorus.results / "thresholds.csv",
-            [Threshold("Parus major", threshold=0.9), Threshold("Turdus merula")],
-        )
+        path = chorus.results / "thresholds.csv"
+        rows = [Threshold("Parus major", threshold=0.9), Threshold("Turdus merula")]
         write_thresholds(path, rows, "tones", results.settings.model_checksum)
     assert names(chorus, "--thresholds", chorus.results) == {"Eurasian Blackbird"}
     typed = chorus.write("mine.csv", "Species;Threshold\nGreat Tit;0,3\n")
@@ -259,7 +341,9 @@ def test_from_python(chorus, capsys):
         species=["eurbla"],
         progress=lambda done, total: steps.append(done / total),
     ) as found:
-        assert [row["start_time"] for row in found.table()] == ["2026-05-03T05:30:00", "2026-05-03T05:30:03"]
+        assert [row["start_time"] for row in found.table()] == [
+            f"2026-05-03T05:30:0{second}+02:00" for second in (0, 3)
+        ]
         assert [one.species for one in found.ranked()] == [BLACKBIRD]
         assert found.file_table()[0]["duration_s"] == 9
         assert repr(found) == "<2 detections by tones in 1 files, 0 failed>"

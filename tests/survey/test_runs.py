@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from birdid.audio.wav import WavDecoder
+from birdid.evidence.rule import open_evidence
 from birdid.inference import runner
 from birdid.lock import locked
 from birdid.store.reader import open_results
@@ -229,7 +230,7 @@ def test_a_run_stopped_in_the_middle_of_a_write_resumes(season, analysed, name):
 
 
 @posix_only
-@pytest.mark.parametrize("full_at", ["scores.sqlite", "detections.csv"])
+@pytest.mark.parametrize("full_at", ["scores.sqlite", "embeddings.bin", "detections.csv"])
 def test_a_full_disk_loses_nothing(season, analysed, monkeypatch, full_at):
     import resource
 
@@ -238,7 +239,7 @@ def test_a_full_disk_loses_nothing(season, analysed, monkeypatch, full_at):
     monkeypatch.setattr(runner, "_TASK_SEGMENTS", 1)
     for number in range(6):
         season.add(f"{number}.wav", tone(BLACKBIRD, 30))
-    options = ("--overlap", 2.9, "--workers", 1)
+    options = ("--overlap", 2.9, "--workers", 1, *["--no-embeddings"] * (full_at != "embeddings.bin"))
     expected = season.unbroken_tables(*options)
     room = (season.root / "unbroken" / full_at).stat().st_size - 5000
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -253,7 +254,7 @@ def test_a_full_disk_loses_nothing(season, analysed, monkeypatch, full_at):
     assert "detections.csv" not in season.tables()
     analysed.clear()
     season.run(*options)
-    assert len(analysed) in (range(1, 6) if full_at == "scores.sqlite" else [0])
+    assert len(analysed) in ([0] if full_at == "detections.csv" else range(6))
     assert season.tables() == expected
 
 
@@ -273,14 +274,14 @@ def test_a_season_moved_with_its_results_finds_its_audio(season, analysed):
 def test_audio_that_moved_or_was_renamed_alone_keeps_its_scores_and_verdicts(season, analysed):
     fill(season, 2)
     season.run()
-    with open_results(season.results) as results:
-        results.judge(next(results.detections()), "right")
+    with open_evidence(season.results) as evidence:
+        evidence.label(evidence.results.files[0].recording_id, 0, 3, BLACKBIRD)
     season.audio = season.audio.rename(season.root / "archive")
     (season.audio / "0.wav").rename(season.audio / "20240501_050000.wav")
     assert "2 found in a new place" in season.run().err
     assert (len(analysed), season.tables()) == (2, season.unbroken_tables())
-    with open_results(season.results) as results:
-        judged = [one.file.path.name for one in results.detections() if one.verdict]
+    with open_evidence(season.results) as evidence:
+        judged = [one.file.path.name for one in evidence.detections() if one.verdict]
     assert judged == ["20240501_050000.wav"]
 
 
