@@ -24,8 +24,8 @@ from birdid.models.logits import confidence
 from birdid.parallel import in_order
 from birdid.taxonomy.species import HUMAN_SPEECH
 from birdid.training.calibration import choose_threshold, fit_calibration
-from birdid.training.examples import BACKGROUND, FOREGROUND, Labels
-from birdid.training.noise import any_noise, log_uniform, unit_level
+from birdid.training.sampling.noise import any_noise, log_uniform, unit_level
+from birdid.training.sampling.training_set import BACKGROUND, FOREGROUND, TrainingSet
 
 RATE, FOLDS = 24_000, 5
 
@@ -54,24 +54,24 @@ def ranking(evaluations):
 
 
 def cross_validated(model, recordings):
-    labels = Labels(recordings, model.card.species)
+    labels = TrainingSet(recordings, model.card.species)
     valid = [labels.recordings[row] for row in labels.valid]
-    logits, marks, fold_of = hear_all(model, valid), labels.marks(labels.valid), np.array(folds(valid, FOLDS))
-    best, detected = np.zeros_like(marks), np.zeros_like(marks, bool)
+    logits, targets, fold_of = hear_all(model, valid), labels.targets(labels.valid), np.array(folds(valid, FOLDS))
+    best, detected = np.zeros_like(targets), np.zeros_like(targets, bool)
     for fold in range(FOLDS):
         others = np.flatnonzero(fold_of != fold)
         fitting = [logits[row] for row in others]
-        calibration = fit_calibration(fitting, marks[others], Calibration())
-        threshold = choose_threshold(fitting, marks[others], calibration, noises=0)
+        calibration = fit_calibration(fitting, targets[others], Calibration())
+        threshold = choose_threshold(fitting, targets[others], calibration, noises=0)
         for row in np.flatnonzero(fold_of == fold):
             best[row] = confidence(logits[row], calibration).max(axis=0)
             detected[row] = best[row] >= threshold
-    known = (marks == FOREGROUND).any(axis=1)
-    print("known species named:", share(detected[marks == FOREGROUND]))
-    print("known species with an unlisted name too:", share((detected & (marks == 0))[known].any(axis=1)))
+    known = (targets == FOREGROUND).any(axis=1)
+    print("known species named:", share(detected[targets == FOREGROUND]))
+    print("known species with an unlisted name too:", share((detected & (targets == 0))[known].any(axis=1)))
     for low, high in ((0.3, 0.5), (0.5, 0.7), (0.7, 0.9), (0.9, 1.01)):
-        within = (low <= best) & (best < high) & (marks != BACKGROUND)
-        print(f"confidence {low} to {high}: right", share(marks[within] == FOREGROUND))
+        within = (low <= best) & (best < high) & (targets != BACKGROUND)
+        print(f"confidence {low} to {high}: right", share(targets[within] == FOREGROUND))
 
 
 def false_alarms(model, recordings):

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.console import Console
 
+_FLAGS = {"start_from": "from"}
+"""Options whose flag cannot be a name in Python."""
+
 
 @cache
 def console(stderr: bool = True) -> "Console":
@@ -23,7 +26,7 @@ def with_flags(message: str) -> str:
 
     def flag(option: re.Match[str]) -> str:
         name, value = option.groups()
-        return "--" + name.replace("_", "-") + (f" {value}" if value else "")
+        return "--" + _FLAGS.get(name, name).replace("_", "-") + (f" {value}" if value else "")
 
     return re.sub(r"`([a-z_]+)=([^`]*)`", flag, message)
 

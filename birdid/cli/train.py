@@ -12,7 +12,7 @@ from birdid.cli.preprocess import Annotations, Data
 from birdid.errors import UsageError
 
 if TYPE_CHECKING:
-    from birdid.training.status import Observer
+    from birdid.training.loop import Observer
 
 _LOG_EVERY_S = 60
 
@@ -22,7 +22,7 @@ def _watching() -> Iterator["Observer"]:
     """A bar on a terminal; in a log, a line a minute."""
     from rich.progress import Progress
 
-    from birdid.training.status import Observer, Status
+    from birdid.training.loop import Observer, Status
 
     logged = time.monotonic()
     with Progress(console=console(), transient=True, disable=not console().is_terminal) as bar:

@@ -7,7 +7,7 @@ import numpy as np
 
 from birdid.models.card import Calibration
 from birdid.models.logits import confidence, logsumexp_others, sigmoid
-from birdid.training.examples import BACKGROUND, FOREGROUND
+from birdid.training.sampling.training_set import BACKGROUND, FOREGROUND
 
 FALSE_ALARM_SHARE = 0.1
 """Of the held-out recordings of no known species, at most this share may get a detection."""
@@ -17,22 +17,22 @@ _PULL = 2.0
 
 
 def fit_calibration(
-    window_logits: Sequence[np.ndarray], marks: np.ndarray, start: Calibration
+    window_logits: Sequence[np.ndarray], targets: np.ndarray, start: Calibration
 ) -> Calibration:
     """Logistic regression of "it is the recording's species" on each species' best window.
 
     It is pulled towards `start`, and stays there if there are too few recordings to go by.
     """
-    if (marks == FOREGROUND).any(axis=1).sum() < _FEWEST_RECORDINGS:
+    if (targets == FOREGROUND).any(axis=1).sum() < _FEWEST_RECORDINGS:
         return start
     best = [logits.argmax(axis=0)[None] for logits in window_logits]
     own = np.concatenate([np.take_along_axis(z, at, 0) for z, at in zip(window_logits, best, strict=True)])
     rivals = np.concatenate(
         [np.take_along_axis(logsumexp_others(z), at, 0) for z, at in zip(window_logits, best, strict=True)]
     )
-    sure = marks != BACKGROUND
+    sure = targets != BACKGROUND
     features = np.stack([own[sure], -rivals[sure], np.ones(sure.sum())], axis=1)
-    truth = marks[sure] == FOREGROUND
+    truth = targets[sure] == FOREGROUND
     origin = np.array([start.scale, start.competition, start.bias])
 
     def cost(weights: np.ndarray) -> float:
@@ -56,12 +56,12 @@ def fit_calibration(
 
 
 def choose_threshold(
-    window_logits: Sequence[np.ndarray], marks: np.ndarray, calibration: Calibration, noises: int
+    window_logits: Sequence[np.ndarray], targets: np.ndarray, calibration: Calibration, noises: int
 ) -> float:
     """The last `noises` examples are made-up noise, of which none may pass."""
     highest = np.array([confidence(logits, calibration).max() for logits in window_logits])
-    real = len(marks) - noises
-    others = highest[:real][~marks[:real].any(axis=1)]
+    real = len(targets) - noises
+    others = highest[:real][~targets[:real].any(axis=1)]
     bounds = [LOWEST_THRESHOLD, *(highest[real:] + 0.01)]
     if len(others):
         bounds.append(np.quantile(others, 1 - FALSE_ALARM_SHARE, method="higher"))

@@ -3,6 +3,7 @@
 import itertools
 import math
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,35 +11,41 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from msgspec.structs import replace
 
 from birdid.errors import BirdidError
-from birdid.evaluation.metrics import map_fg
 from birdid.files import replacing
 from birdid.parallel import available_cores, map_ahead
-from birdid.training.examples import FOREGROUND, Batch, Examples
-from birdid.training.losses import LOSSES
+from birdid.training.distributed import DistributedContext
+from birdid.training.losses import LOSSES, born_again_loss
 from birdid.training.recipe import Recipe
+from birdid.training.sampling.training_set import TrainingBatch
 from birdid.training.schedule import Plateau, make_optimizer, set_rate
-from birdid.training.status import Observer, Status
-from birdid.training.team import Team
+from birdid.training.tasks import TrainingTask
+from birdid.training.validation import Validation
 
 CHECKPOINT_EVERY_S = 30
 FEWEST_UPDATES = 300
 """However few the recordings, a run of so many epochs takes at least this many updates."""
 
 
-class Validation(NamedTuple):
-    loss: float
-    map_fg: float
-    """NaN where no recording of a species is held out."""
-    window_logits: list[np.ndarray]
-    """(window, species) for each example."""
-    marks: np.ndarray
+class TrainingProgress(NamedTuple):
+    stage: str
+    done: float
+    """The share of this stage, from 0 to 1."""
+    update: int = 0
+    loss: float | None = None
+
+
+@dataclass(frozen=True)
+class Observer:
+    """What a training run tells its caller."""
+
+    progress: Callable[[TrainingProgress], None] = lambda progress: None
+    message: Callable[[str], None] = lambda line: None
 
 
 @dataclass
-class Tally:
+class LoopState:
     update: int = 0
     seconds: float = 0.0
     waiting_s: float = 0.0
@@ -52,144 +59,140 @@ def _has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-class Loop:
+class TrainingLoop:
     def __init__(
         self,
-        network: torch.nn.Module,
-        examples: Examples,
+        task: TrainingTask,
         recipe: Recipe,
-        team: Team,
+        context: DistributedContext,
         seed: int = 0,
-        teacher: torch.nn.Module | None = None,
     ) -> None:
-        self._team, device = team, team.device
+        network, sampler, teacher = task.network, task.sampler, task.teacher
+        self._context, device = context, context.device
         # Channels last is faster, but gives wrong batch norm gradients on some versions of MPS.
         layout = torch.contiguous_format if device.type == "mps" else torch.channels_last
         self._network = network.to(device, memory_format=layout)  # type: ignore[call-overload]
-        self._shared = team.sharing_gradients(self._network)
+        self._shared = context.sharing_gradients(self._network)
         self._teacher = teacher and teacher.to(device).eval()
-        self._examples, self._recipe, self._device, self._seed = examples, recipe, device, seed
+        self._sampler, self._recipe, self._device, self._seed = sampler, recipe, device, seed
         self._optimizer = make_optimizer(network, recipe)
         self._bfloat16 = _has_fast_bfloat16(device)
         self._plateau = Plateau()
-        self.tally = Tally()
+        self.state = LoopState()
         self._updates = recipe.updates
         if recipe.epochs:
             wanted = max(
-                FEWEST_UPDATES, math.ceil(recipe.epochs * examples.epoch_size / recipe.batch_size / team.size)
+                FEWEST_UPDATES,
+                math.ceil(recipe.epochs * sampler.epoch_size / recipe.batch_size / context.size),
             )
             self._updates = min(recipe.updates, wanted)
 
-    def _logits(self, network: torch.nn.Module, batch: Batch) -> torch.Tensor:
+    def _logits(self, network: torch.nn.Module, batch: TrainingBatch) -> torch.Tensor:
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bfloat16):
             return network(*(torch.from_numpy(part).to(self._device) for part in batch.inputs))
 
-    def _draw(self, update: int) -> Batch:
+    def _draw(self, update: int) -> TrainingBatch:
         # A batch depends on its number alone, so a resumed run sees what an unbroken one would.
-        return self._examples.draw(np.random.default_rng([self._seed, update, self._team.rank]))
+        return self._sampler.draw(np.random.default_rng([self._seed, update, self._context.rank]))
 
-    def _step(self, batch: Batch) -> None:
-        torch.default_generator.manual_seed(self._seed * 2**32 % 2**63 + self.tally.update)  # for dropout
-        with torch.no_grad():
-            taught = self._logits(self._teacher, batch) if self._teacher else None
-        marks = torch.from_numpy(batch.marks).to(self._device)
-        loss = LOSSES[self._recipe.loss](self._logits(self._shared, batch), marks, self._recipe, taught)
+    def _step(self, batch: TrainingBatch) -> None:
+        # So does dropout, on a GPU too: a checkpoint then needs no generator's state.
+        self._context.seed(hash((self._seed, self.state.update, self._context.rank)) % 2**63)
+        logits = self._logits(self._shared, batch)
+        targets = torch.from_numpy(batch.targets).to(self._device)
+        loss = LOSSES[self._recipe.loss](logits, targets, self._recipe)
+        if self._teacher:
+            with torch.no_grad():
+                taught = self._logits(self._teacher, batch)
+            loss = loss + born_again_loss(logits, taught, self._recipe)
         if not math.isfinite(value := loss.item()):
             raise BirdidError(
-                f"the loss is {value} at update {self.tally.update}. Try a lower learning_rate."
+                f"the loss is {value} at update {self.state.update}. Try a lower learning_rate."
             )
         self._optimizer.zero_grad()
         loss.backward()
         self._optimizer.step()
-        self.tally.update += 1
-        self.tally.loss += (value - self.tally.loss) / min(self.tally.update, 50)
+        self.state.update += 1
+        self.state.loss += (value - self.state.loss) / min(self.state.update, 50)
 
     @torch.no_grad()
     def validate(self) -> Validation:
         self._network.eval()
         windows: list[torch.Tensor] = []
-        all_marks = [np.zeros((0, self._draw(0).marks.shape[1]), np.float32)]
-        for batch in self._examples.held_out():
-            windows += self._logits(self._network, batch).cpu().chunk(len(batch.marks))
-            all_marks.append(batch.marks)
+        all_targets = [np.zeros((0, self._draw(0).targets.shape[1]), np.float32)]
+        for batch in self._sampler.held_out():
+            windows += self._logits(self._network, batch).cpu().chunk(len(batch.targets))
+            all_targets.append(batch.targets)
         self._network.train()
-        marks = np.concatenate(all_marks)
-        named = np.flatnonzero((marks == FOREGROUND).any(axis=1))
-        loss = score = math.nan
-        if len(named):
-            pooled = torch.stack(
-                [windows[row].logsumexp(dim=0) - math.log(len(windows[row])) for row in named]
-            )
-            foreground_only = replace(self._recipe, targets="fg")
-            loss = LOSSES[self._recipe.loss](pooled, torch.from_numpy(marks[named]), foreground_only).item()
-            score = map_fg(pooled.numpy(), marks[named].argmax(axis=1))
-        return Validation(loss, score, [part.numpy() for part in windows], marks)
+        return Validation([part.numpy() for part in windows], np.concatenate(all_targets), self._recipe)
 
     def _check(self, observer: Observer) -> Validation:
         result = self.validate()
-        line = f"update {self.tally.update}: loss {self.tally.loss:.3f}"
+        line = f"update {self.state.update}: loss {self.state.loss:.3f}"
         if not math.isnan(result.loss):
             line += f", validation loss {result.loss:.3f}, MAP-fg {result.map_fg:.3f}"
         observer.message(line)
         if self._recipe.schedule == "plateau":
             score = result.map_fg if self._recipe.monitor == "map" else -result.loss
-            score = -self.tally.loss if math.isnan(score) else score
+            score = -self.state.loss if math.isnan(score) else score
             self._plateau.observe(
-                self._team.agree(score), self._network, self._optimizer, self._recipe.patience
+                self._context.broadcast(score), self._network, self._optimizer, self._recipe.patience
             )
         return result
 
     def _save(self, checkpoint: Path) -> None:
-        if not self._team.leads:
+        if not self._context.is_leader:
             return
-        state = {
+        saved = {
             "network": self._network.state_dict(),
             "optimizer": self._optimizer.state_dict(),
             "plateau": vars(self._plateau),
-            "tally": vars(self.tally),
+            "loop": vars(self.state),
         }
         with replacing(checkpoint) as temporary, temporary.open("wb") as file:
-            torch.save(state, file)
+            torch.save(saved, file)
 
     def _restore(self, checkpoint: Path) -> None:
-        state = torch.load(checkpoint, self._device, weights_only=True)
-        self._network.load_state_dict(state["network"])
-        self._optimizer.load_state_dict(state["optimizer"])
-        self._plateau, self.tally = Plateau(**state["plateau"]), Tally(**state["tally"])
+        saved = torch.load(checkpoint, self._device, weights_only=True)
+        self._network.load_state_dict(saved["network"])
+        self._optimizer.load_state_dict(saved["optimizer"])
+        self._plateau, self.state = Plateau(**saved["plateau"]), LoopState(**saved["loop"])
 
     def _done(self, limit_s: float) -> float:
-        tally = self.tally
+        state = self.state
         if self._plateau.drops >= self._recipe.drops:
             return 1
         # The closing validation is part of the time: forward alone is about a third of an update's work.
-        example_s = tally.seconds / max(20, tally.update) / self._recipe.batch_size
-        reserve_s = min(limit_s / 2, self._examples.held_out_size * example_s / 3)
-        return max(tally.update / self._updates, tally.seconds / (limit_s - reserve_s))
+        example_s = state.seconds / max(20, state.update) / self._recipe.batch_size
+        reserve_s = min(limit_s / 2, self._sampler.held_out_size * example_s / 3)
+        return max(state.update / self._updates, state.seconds / (limit_s - reserve_s))
 
     def run(self, stage: str, checkpoint: Path, observer: Observer, limit_s: float = math.inf) -> Validation:
         """Train, leave the final weights in the network, and return their validation."""
         if checkpoint.is_file():
             self._restore(checkpoint)
-            observer.message(f"Resuming the {stage} at update {self.tally.update}")
-        tally, recipe = self.tally, self._recipe
+            observer.message(f"Resuming the {stage} at update {self.state.update}")
+        state, recipe = self.state, self._recipe
         self._network.train()
-        result, saved_s = None, tally.seconds
+        result, saved_s = None, state.seconds
         loaders = max(1, available_cores() // (4 if self._device.type == "cpu" else 1))
         with ThreadPoolExecutor(loaders) as pool:
-            batches = map_ahead(pool, self._draw, itertools.count(tally.update), loaders + 1)
-            began = time.monotonic() - tally.seconds
-            while (done := self._team.agree(self._done(limit_s))) < 1:
+            batches = map_ahead(pool, self._draw, itertools.count(state.update), loaders + 1)
+            began = time.monotonic() - state.seconds
+            while (done := self._context.broadcast(self._done(limit_s))) < 1:
                 asked = time.monotonic()
                 batch = next(batches)
-                tally.waiting_s += time.monotonic() - asked
+                state.waiting_s += time.monotonic() - asked
                 set_rate(self._optimizer, recipe, done, self._plateau.drops)
                 self._step(batch)
-                result = self._check(observer) if tally.update % recipe.validate_every == 0 else None
-                tally.seconds = time.monotonic() - began
-                if tally.seconds - saved_s > CHECKPOINT_EVERY_S:
+                result = self._check(observer) if state.update % recipe.validate_every == 0 else None
+                state.seconds = time.monotonic() - began
+                if state.seconds - saved_s > CHECKPOINT_EVERY_S:
                     self._save(checkpoint)
-                    saved_s = tally.seconds
-                observer.progress(Status(stage, min(1, self._done(limit_s)), tally.update, tally.loss))
+                    saved_s = state.seconds
+                observer.progress(
+                    TrainingProgress(stage, min(1, self._done(limit_s)), state.update, state.loss)
+                )
         self._save(checkpoint)
         result = result or self._check(observer)
         if self._plateau.misses or self._plateau.drops:

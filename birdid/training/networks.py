@@ -12,10 +12,8 @@ from birdid.models.card import Encoding, Geometry, Member
 from birdid.models.encoding import encode, raw_values
 from birdid.models.model import Model
 from birdid.training.nets import koh, schlueter
-from birdid.training.nets.audio import AudioNet
-from birdid.training.nets.frontend import MelCompression
-from birdid.training.nets.metadata import MetadataNet
-from birdid.training.recipe import Recipe
+from birdid.training.nets.audio_net import AudioNet, MelCompression
+from birdid.training.recipe import Recipe, recipe_from
 
 GEOMETRIES = {"plain": schlueter.PLAIN_GEOMETRY, "residual": schlueter.RESIDUAL_GEOMETRY}
 
@@ -57,9 +55,9 @@ AUDIO_NETWORKS: dict[str, Callable[[Recipe, int], torch.nn.Module]] = {
 }
 
 
-def metadata_network(recipe: Recipe, encoding: Encoding, classes: int) -> MetadataNet:
+def metadata_network(recipe: Recipe, encoding: Encoding, classes: int) -> schlueter.MetadataNet:
     inputs = encode(raw_values([]), encoding).shape[1]
-    return MetadataNet(inputs, classes, recipe.hidden, recipe.dropout)
+    return schlueter.MetadataNet(inputs, classes, recipe.hidden, recipe.dropout)
 
 
 def geometry(recipe: Recipe) -> Geometry | None:
@@ -69,7 +67,7 @@ def geometry(recipe: Recipe) -> Geometry | None:
 
 def trained_recipe(model: Model, member: Member) -> Recipe:
     try:
-        return msgspec.convert(model.card.training[member.graph]["recipe"], Recipe)
+        return recipe_from(model.card.training[member.graph]["recipe"])
     except (KeyError, msgspec.ValidationError):
         raise UsageError(
             f"{model.path} was not written by `birdid train`, so training cannot start from it"

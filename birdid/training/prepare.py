@@ -40,7 +40,7 @@ def _decode(segment: Segment, has_species: bool, folder: Path, sample_rate: int)
     if not target.is_file():
         samples, _ = read_mono(source, rate, start_s, end_s or start_s + LONGEST_S + 1)
         if len(samples) > LONGEST_S * rate:
-            raise AudioError(source, "it is over an hour long: give it timed labels (--annotations)")
+            raise AudioError(source, "it is over an hour long: give it timed labels with `annotations=`")
         if not len(samples) or (has_species and not samples.any()):
             raise AudioError(source, "it is silent")
         with replacing(target) as temporary, temporary.open("wb") as file:

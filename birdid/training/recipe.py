@@ -15,8 +15,8 @@ from birdid.tables.reader import read_text
 
 DEFAULT = "default"
 _FREE_TEXT = ("about", "place_recipe", "trunk")
-TEACHER_SHARE = 0.25
-"""Of its student's epochs, updates or time limit, what a teacher gets."""
+_RETIRED_KEYS = ("teacher",)
+"""Model files of format 1, and the recipes printed with them, still hold these."""
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
@@ -77,7 +77,6 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     loss: Literal["softmax", "detection"] = "softmax"
     targets: Literal["fg", "fg-bg"] = "fg"
     born_again: bool = False
-    teacher: tuple[str, ...] = ()
 
     batch_size: Annotated[int, msgspec.Meta(ge=2)] = 16
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
@@ -110,7 +109,7 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
         return self.network.startswith("koh-")
 
     @property
-    def heard_s(self) -> float:
+    def input_s(self) -> float:
         """How much audio the network takes at once in prediction."""
         return 1.0 if self.uses_images else self.window_s
 
@@ -162,27 +161,18 @@ def parse_change(change: str) -> tuple[str, Any]:
         return key.strip(), value.strip()
 
 
+def recipe_from(settings: Mapping[str, Any]) -> Recipe:
+    return msgspec.convert({key: settings[key] for key in settings if key not in _RETIRED_KEYS}, Recipe)
+
+
 def load_recipe(name_or_file: str | Path = DEFAULT, **changes: Any) -> Recipe:
     try:
+        settings: dict[str, Any] = {"base": str(name_or_file)}
         if str(name_or_file) not in presets() and Path(name_or_file).is_file():
-            settings = {"base": DEFAULT} | _lower_case(tomllib.loads(read_text(Path(name_or_file))))
-        else:
-            settings = {"base": str(name_or_file)}
-        return msgspec.convert(_expanded(settings) | _lower_case(changes), Recipe)
+            written = tomllib.loads(read_text(Path(name_or_file)))
+            if not written:
+                raise UsageError(f"the recipe {name_or_file} is empty. `birdid recipes default` prints one.")
+            settings = {"base": DEFAULT} | _lower_case(written)
+        return recipe_from(_expanded(settings) | _lower_case(changes))
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
         raise UsageError(f"recipe {name_or_file}: {error}. docs/training.md lists the keys.") from error
-
-
-def teacher_of(recipe: Recipe) -> Recipe | None:
-    """The recipe with the changes in its `teacher`, unless it has none or its teacher is given."""
-    if not recipe.teacher or recipe.born_again or recipe.network != "timm":
-        return None
-    share = {"epochs": TEACHER_SHARE * recipe.epochs, "updates": math.ceil(TEACHER_SHARE * recipe.updates)}
-    changes = share | dict(map(parse_change, recipe.teacher))
-    try:
-        teacher = msgspec.convert(msgspec.to_builtins(recipe) | changes, Recipe)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"the recipe's teacher: {error}") from error
-    if teacher.frontend != recipe.frontend:
-        raise UsageError("the recipe's teacher must keep its sample_rate, fft_size, hop and highest_hz")
-    return teacher

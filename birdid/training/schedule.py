@@ -34,7 +34,7 @@ def set_rate(optimizer: torch.optim.Optimizer, recipe: Recipe, done: float, drop
     if recipe.schedule == "cosine":
         rate *= min(1, 0.02 + done / _WARM_UP) * (1 + math.cos(math.pi * min(done, 1))) / 2
     for group in optimizer.param_groups:
-        group["lr"] = rate * group["speed"]
+        group["lr"] = float(rate * group["speed"])  # a checkpoint cannot hold numpy's numbers
 
 
 @dataclass

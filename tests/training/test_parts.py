@@ -10,9 +10,9 @@ from birdid.errors import UsageError
 from birdid.models.card import Calibration
 from birdid.models.logits import sigmoid
 from birdid.training import image_augment, noise
-from birdid.training.audio_examples import length_buckets
+from birdid.training.sampling.audio_sampler import length_buckets
 from birdid.training.calibration import fit_calibration
-from birdid.training.examples import FOREGROUND
+from birdid.training.sampling.training_set import FOREGROUND
 from birdid.training.losses import softmax_loss
 from birdid.training.networks import AUDIO_NETWORKS
 from birdid.training.recipe import load_recipe
@@ -28,12 +28,12 @@ def test_buckets_hold_each_recording_once_and_can_fill_a_batch(seconds, batch_si
 
 
 def test_the_three_targets():
-    logits, marks = torch.tensor([[0.5, 0.25, 0.25]]).log(), torch.tensor([[2.0, 1, 0]])
+    logits, targets = torch.tensor([[0.5, 0.25, 0.25]]).log(), torch.tensor([[2.0, 1, 0]])
     fg, fg_bg = (load_recipe(name, none_share=0) for name in ("plain-lme", "plain-lme-fgbg"))
     teacher = torch.tensor([[0.2, 0.3, 0.5]]).log()
-    assert softmax_loss(logits, marks, fg) == pytest.approx(math.log(2))
-    assert softmax_loss(logits, marks, fg_bg) == pytest.approx(2 * math.log(2) + math.log(4))
-    assert softmax_loss(logits, marks, fg, teacher) == pytest.approx(1.2 * math.log(2) + 0.8 * math.log(4))
+    assert softmax_loss(logits, targets, fg) == pytest.approx(math.log(2))
+    assert softmax_loss(logits, targets, fg_bg) == pytest.approx(2 * math.log(2) + math.log(4))
+    assert softmax_loss(logits, targets, fg, teacher) == pytest.approx(1.2 * math.log(2) + 0.8 * math.log(4))
 
 
 def test_a_plateau_rolls_back_the_weights_and_adam_s_state():
@@ -79,8 +79,8 @@ def test_made_up_noise_has_unit_level(rate):
 def test_calibration_recovers_the_odds_that_made_the_labels():
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 4, (2000, 1, 3))
-    marks = FOREGROUND * (rng.random((2000, 3)) < sigmoid(0.5 * logits[:, 0] - 1))
-    fitted = fit_calibration(list(logits), marks, Calibration())
+    targets = FOREGROUND * (rng.random((2000, 3)) < sigmoid(0.5 * logits[:, 0] - 1))
+    fitted = fit_calibration(list(logits), targets, Calibration())
     assert (fitted.scale, fitted.competition, fitted.bias) == pytest.approx((0.5, 0, -1), abs=0.12)
 
 

@@ -17,7 +17,7 @@ from birdid.models.frontends import network_input
 from birdid.training import loop
 from birdid.training.networks import reopen
 from birdid.training.recipe import load_recipe, parse_change, presets
-from birdid.training.status import Observer
+from birdid.training.loop import Observer
 from birdid.training.train import train
 from tests.tones import GREAT_TIT, tone
 

@@ -14,8 +14,8 @@ from birdid.parallel import in_order
 from birdid.taxonomy.ebird import taxonomy
 from birdid.training.calibration import choose_threshold, fit_calibration
 from birdid.training.ensemble.members import Members
-from birdid.training.examples import BACKGROUND, FOREGROUND
-from birdid.training.noise import SOUNDS, insects, log_uniform, unit_level
+from birdid.training.sampling.noise import SOUNDS, insects, log_uniform, unit_level
+from birdid.training.sampling.training_set import BACKGROUND, FOREGROUND
 
 _NOISE_RATE = 32_000
 _NOISES = SOUNDS * 4

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torchvision.models import inception, resnet
 
 
-class ImageNet(nn.Module):
+class KohClassifier(nn.Module):
     """`mean` and `deviation` are those of the training images, or 0 and 1 to leave images as they are."""
 
     mean: Tensor
@@ -28,7 +28,7 @@ class ImageNet(nn.Module):
         return self.layers((images.unsqueeze(1) - self.mean) / self.deviation).float()
 
 
-def narrow_resnet(depths: Sequence[int], classes: int) -> ImageNet:
+def narrow_resnet(depths: Sequence[int], classes: int) -> KohClassifier:
     layers = [
         nn.Conv2d(1, 16, 3, padding=1, bias=False),
         nn.BatchNorm2d(16),
@@ -43,10 +43,10 @@ def narrow_resnet(depths: Sequence[int], classes: int) -> ImageNet:
             layers.append(resnet.BasicBlock(width // 2, width, 2, shortcut))
         layers += [resnet.BasicBlock(width, width) for _ in range(depth - 1)]
     head = [nn.BatchNorm2d(128), nn.AvgPool2d(7, stride=1), nn.Flatten(), nn.Linear(2560, classes)]
-    return ImageNet(nn.Sequential(*layers, *head))
+    return KohClassifier(nn.Sequential(*layers, *head))
 
 
-def narrow_inception(classes: int) -> ImageNet:
+def narrow_inception(classes: int) -> KohClassifier:
     """Inception-v3 with one input channel, a first stride of 1 and a stem of half the width."""
     network = inception.Inception3(classes, aux_logits=False, init_weights=False)
     network.Conv2d_1a_3x3 = inception.BasicConv2d(1, 16, kernel_size=3)
@@ -56,4 +56,4 @@ def narrow_inception(classes: int) -> ImageNet:
     network.Conv2d_4a_3x3 = inception.BasicConv2d(40, 96, kernel_size=3)
     network.Mixed_5b = inception.InceptionA(96, pool_features=32)
     nn.init.trunc_normal_(network.fc.weight, std=0.1, a=-0.2, b=0.2)
-    return ImageNet(network)
+    return KohClassifier(network)

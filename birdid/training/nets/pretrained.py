@@ -23,7 +23,7 @@ def _backbone(name: str, depths: Sequence[int], drop_path: float, pretrained: bo
     except (OSError, RuntimeError) as error:
         raise BirdidError(
             f"the pretrained weights of {name} could not be fetched from huggingface.co ({error}). "
-            "Go online for one run, or train without them: --set pretrained=false"
+            "Go online for one run, or train without them: set pretrained = false in the recipe"
         ) from error
     if not depths:
         return network

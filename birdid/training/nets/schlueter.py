@@ -1,15 +1,22 @@
-"""The two trunks of Schlüter 2018: (batch, 1, frame, 80 bands) to (batch, output, step, 1)."""
+"""The networks of Schlüter 2018: two trunks for audio, one on metadata, and their sum.
 
+A trunk goes from (batch, 1, frame, 80 bands) to (batch, output, step, 1).
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import torch
 from torch import Tensor, nn
 
 from birdid.models.card import Geometry
-from birdid.training.nets.frontend import NORM_EPSILON
+from birdid.training.nets.audio_net import NORM_EPSILON
 
 PLAIN_GEOMETRY = Geometry(receptive_field=103, stride=9, padding=0)
 RESIDUAL_GEOMETRY = Geometry(receptive_field=119, stride=9, padding=16)
 
 
-def initialise_orthogonally(network: nn.Module) -> None:
+def _initialise_orthogonally(network: nn.Module) -> None:
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.Linear):
             nn.init.orthogonal_(layer.weight)
@@ -56,7 +63,7 @@ def _trunk(front: list[nn.Module], bands_left: int, outputs: int) -> nn.Sequenti
         nn.Dropout(0.5),
         nn.Conv2d(1024, outputs, 1),
     )
-    initialise_orthogonally(trunk)
+    _initialise_orthogonally(trunk)
     return trunk
 
 
@@ -81,3 +88,32 @@ def residual_trunk(outputs: int) -> nn.Sequential:
         *_activation(128),
     ]
     return _trunk(front, 26, outputs)
+
+
+class MetadataNet(nn.Module):
+    """On date, time and place (section 3.2)."""
+
+    def __init__(self, inputs: int, classes: int, hidden: Sequence[int], dropout: float = 0.0) -> None:
+        super().__init__()
+        widths = [inputs, *hidden]
+        layers = [
+            layer
+            for width, next_width in itertools.pairwise(widths)
+            for layer in (nn.Linear(width, next_width), nn.LeakyReLU(0.01))
+        ]
+        self.layers = nn.Sequential(*layers, nn.Dropout(dropout), nn.Linear(widths[-1], classes))
+        _initialise_orthogonally(self.layers)
+
+    def forward(self, encoded: Tensor) -> Tensor:
+        # bfloat16 would round a position to several kilometres.
+        with torch.autocast(encoded.device.type, enabled=False):
+            return self.layers(encoded)
+
+
+class JointNet(nn.Module):
+    def __init__(self, audio: nn.Module, metadata: nn.Module, metadata_weight: float) -> None:
+        super().__init__()
+        self.audio, self.metadata, self.metadata_weight = audio, metadata, metadata_weight
+
+    def forward(self, magnitudes: Tensor, encoded: Tensor) -> Tensor:
+        return self.audio(magnitudes) + self.metadata_weight * self.metadata(encoded)

@@ -16,7 +16,7 @@ from birdid.models.logits import SILENCE_LOGIT
 from birdid.models.model import Model
 from birdid.parallel import attempts
 from birdid.progress import Progress
-from birdid.training import noise
+from birdid.training.sampling import noise
 
 CACHE_FORMAT = 1
 NOISE_WINDOWS = 192

@@ -1,4 +1,4 @@
-"""From STFT magnitudes to a normalised mel spectrogram (Schlüter 2018, section 2.2)."""
+"""The shape of every spectrogram network: a frontend, a trunk, and pooling over time."""
 
 import torch
 import torchaudio
@@ -10,7 +10,7 @@ NORM_EPSILON = 1e-4
 
 
 class MelCompression(nn.Module):
-    """(batch, frame, bin) to (batch, 1, frame, band).
+    """Schlüter 2018, section 2.2: (batch, frame, bin) magnitudes to (batch, 1, frame, band).
 
     With `level`, each excerpt is divided by its mean, so that the recorder's gain does not matter.
     """
@@ -45,3 +45,30 @@ class MelCompression(nn.Module):
             else:
                 compressed = mel ** torch.sigmoid(self.exponent_logit)
             return self.band_norm(compressed.transpose(1, 2).contiguous()).transpose(1, 2).unsqueeze(1)
+
+
+def log_mean_exp(local: Tensor) -> Tensor:
+    """Over the last axis. Its length is counted in the graph, so that an exported one takes any."""
+    return torch.logsumexp(local, dim=-1) - torch.ones_like(local[..., :1, :]).sum(-1).log()
+
+
+def attention(local: Tensor, heads: int) -> Tensor:
+    """The last `heads` channels say how much each step counts."""
+    weights = local[:, -heads:].softmax(dim=-1).mean(dim=1, keepdim=True)
+    return (local[:, :-heads] * weights).sum(dim=-1)
+
+
+class AudioNet(nn.Module):
+    def __init__(self, frontend: nn.Module, trunk: nn.Module, attention_heads: int = 0) -> None:
+        super().__init__()
+        self.frontend, self.trunk, self.attention_heads = frontend, trunk, attention_heads
+
+    def local(self, magnitudes: Tensor) -> Tensor:
+        """(batch, frame, bin) to (batch, class + head, step)."""
+        return self.trunk(self.frontend(magnitudes)).squeeze(3).float()
+
+    def pool(self, local: Tensor) -> Tensor:
+        return attention(local, self.attention_heads) if self.attention_heads else log_mean_exp(local)
+
+    def forward(self, magnitudes: Tensor) -> Tensor:
+        return self.pool(self.local(magnitudes))

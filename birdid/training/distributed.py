@@ -1,4 +1,4 @@
-"""The processes that train together under `torchrun`. A process on its own is a team of one."""
+"""The device, and the processes that train together under `torchrun`. Most runs have one process."""
 
 import datetime
 import os
@@ -15,16 +15,16 @@ _PATIENCE = datetime.timedelta(hours=12)
 """The others wait while the leader decodes a data set."""
 
 
-class Team(NamedTuple):
+class DistributedContext(NamedTuple):
     device: torch.device
     rank: int = 0
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         return self.rank == 0
 
-    def agree(self, value: float) -> float:
+    def broadcast(self, value: float) -> float:
         """The leader's value. Clocks differ between processes, and all must take the same decisions."""
         if self.size == 1:
             return value
@@ -32,7 +32,7 @@ class Team(NamedTuple):
         distributed.broadcast(shared, 0)
         return shared.item()
 
-    def meet(self) -> None:
+    def barrier(self) -> None:
         if self.size > 1:
             distributed.barrier()
 
@@ -40,10 +40,16 @@ class Team(NamedTuple):
     def in_turn(self) -> Iterator[None]:
         """One process at a time, the leader first."""
         for _ in range(self.rank):
-            self.meet()
+            self.barrier()
         yield
         for _ in range(self.rank, self.size):
-            self.meet()
+            self.barrier()
+
+    def seed(self, seed: int) -> None:
+        """The generators of the CPU and of the device. `torch.manual_seed` is too slow for every update."""
+        torch.default_generator.manual_seed(seed)
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).manual_seed(seed)
 
     def sharing_gradients(self, network: torch.nn.Module) -> torch.nn.Module:
         return network if self.size == 1 else torch.nn.parallel.DistributedDataParallel(network)
@@ -60,11 +66,11 @@ def _device(name: str, alone: bool) -> torch.device:
 
 
 @contextmanager
-def joined(device_name: str) -> Iterator[Team]:
+def process_group(device_name: str) -> Iterator[DistributedContext]:
     alone = int(os.environ.get("WORLD_SIZE", "1")) == 1
     device = _device(device_name, alone)
     if alone:
-        yield Team(device)
+        yield DistributedContext(device)
         return
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
@@ -72,6 +78,6 @@ def joined(device_name: str) -> Iterator[Team]:
     backend = "nccl" if device.type == "cuda" and distributed.is_nccl_available() else "gloo"
     distributed.init_process_group(backend, timeout=_PATIENCE)
     try:
-        yield Team(device, distributed.get_rank(), distributed.get_world_size())
+        yield DistributedContext(device, distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()

@@ -1,4 +1,4 @@
-"""Batches of spectrograms: length buckets as in Schlüter 2018, or mixtures of a fixed length."""
+"""Batches of spectrograms: length buckets as in Schlüter 2018, or mixtures."""
 
 import math
 from collections.abc import Iterator
@@ -7,15 +7,17 @@ import numpy as np
 
 from birdid.inference.windows import padded_windows
 from birdid.models.frontends import network_input
-from birdid.training.augment import Mixer, colour
-from birdid.training.examples import Batch, Labels
-from birdid.training.excerpts import HELD_OUT_NOISES, NOISE, Excerpts
-from birdid.training.noise import Rng
-from birdid.training.place_examples import PlaceExamples
 from birdid.training.recipe import Recipe
+from birdid.training.sampling.excerpts import HELD_OUT_NOISES, NOISE, Excerpts
+from birdid.training.sampling.mixer import Mixer
+from birdid.training.sampling.noise import Rng
+from birdid.training.sampling.place_sampler import PlaceSampler
+from birdid.training.sampling.training_set import TrainingBatch, TrainingSet
 
 _MIDDLE_BUCKETS = 8
 _HELD_OUT_BATCH = 16
+_LONG_SHARE = 0.2
+"""Of batches of mixtures. Short ones teach more for their cost, and long ones are what prediction sees."""
 
 
 def length_buckets(seconds: np.ndarray, shortest_s: float, longest_s: float, least: int) -> list[np.ndarray]:
@@ -32,55 +34,57 @@ def length_buckets(seconds: np.ndarray, shortest_s: float, longest_s: float, lea
     return buckets
 
 
-def held_out_windows(labels: Labels, excerpts: Excerpts, recipe: Recipe) -> Iterator[Batch]:
+def held_out_windows(data: TrainingSet, excerpts: Excerpts, recipe: Recipe) -> Iterator[TrainingBatch]:
     """Each validation recording, and some noise, cut into the windows that prediction would hear."""
     rng = np.random.default_rng(0)
-    size = round(recipe.heard_s * excerpts.rate)
-    for row in [*labels.valid, *[NOISE] * HELD_OUT_NOISES]:
+    size = round(recipe.input_s * excerpts.rate)
+    for row in [*data.valid, *[NOISE] * HELD_OUT_NOISES]:
         if row == NOISE:
-            samples = excerpts.noise(rng, recipe.heard_s, held_out=True)
+            samples = excerpts.noise(rng, recipe.input_s, held_out=True)
         else:
             samples = excerpts.read(row, 0, recipe.validation_s)
         windows = padded_windows(samples, list(range(0, len(samples), size)), size)
-        yield Batch((network_input(windows, recipe.frontend),), labels.marks([row]))
+        yield TrainingBatch((network_input(windows, recipe.frontend),), data.targets([row]))
 
 
-class AudioExamples:
-    def __init__(self, labels: Labels, recipe: Recipe, places: PlaceExamples | None = None) -> None:
+class AudioSampler:
+    def __init__(self, data: TrainingSet, recipe: Recipe, places: PlaceSampler | None = None) -> None:
         """With `places`, each batch also holds the metadata of its recordings."""
-        self._labels, self._recipe, self._places = labels, recipe, places
-        self._excerpts = Excerpts(labels, recipe.sample_rate)
-        self._mixer = Mixer(labels, self._excerpts, recipe.longest_s, recipe.balance)
-        self._chances = labels.chances(recipe.balance)
+        self._data, self._recipe, self._places = data, recipe, places
+        self._excerpts = Excerpts(data, recipe.sample_rate)
+        self._mixer = Mixer(data, self._excerpts, recipe) if recipe.augment else None
+        self._chances = data.chances(recipe.balance)
         seconds = self._excerpts.seconds
         self._buckets = length_buckets(
-            seconds[labels.train], recipe.shortest_s, recipe.longest_s, recipe.batch_size
+            seconds[data.train], recipe.shortest_s, recipe.longest_s, recipe.batch_size
         )
-        excerpt_s = np.clip(seconds[labels.train], recipe.shortest_s, recipe.longest_s).mean()
-        self.epoch_size = max(len(labels.train), seconds[labels.train].sum() / excerpt_s)
-        self.held_out_size = np.minimum(seconds[labels.valid], recipe.validation_s).sum() / excerpt_s
+        excerpt_s = np.clip(seconds[data.train], recipe.shortest_s, recipe.longest_s).mean()
+        if recipe.augment:
+            excerpt_s = _LONG_SHARE * recipe.longest_s + (1 - _LONG_SHARE) * recipe.shortest_s
+        self.epoch_size = max(len(data.train), seconds[data.train].sum() / excerpt_s)
+        self.held_out_size = np.minimum(seconds[data.valid], recipe.validation_s).sum() / excerpt_s
 
-    def _batch(self, samples: list[np.ndarray], rows: list[int], rng: Rng | None) -> Batch:
+    def _metadata(self, rows: list[int], rng: Rng | None) -> list[np.ndarray]:
+        return [self._places.encoded(np.array(rows), rng)] if self._places else []
+
+    def _batch(self, samples: list[np.ndarray], rows: list[int], rng: Rng | None) -> TrainingBatch:
         spectrograms = network_input(np.stack(samples), self._recipe.frontend)
-        metadata = [self._places.encoded(np.array(rows), rng)] if self._places else []
-        return Batch((spectrograms, *metadata), self._labels.marks(rows))
+        return TrainingBatch((spectrograms, *self._metadata(rows, rng)), self._data.targets(rows))
 
-    def draw(self, rng: Rng) -> Batch:
+    def draw(self, rng: Rng) -> TrainingBatch:
         recipe, excerpts = self._recipe, self._excerpts
         count = min(recipe.batch_size - 1, rng.binomial(recipe.batch_size, recipe.none_share))
         nones = [excerpts.none_row(rng) for _ in range(count)]
-        if recipe.augment:
-            rows = [self._mixer.any_species(rng) for _ in range(recipe.batch_size - count)] + nones
-            samples, marks = zip(*(self._mixer.mixture(row, rng) for row in rows), strict=True)
-            batch = self._batch(list(samples), rows, rng)
-            for spectrogram in batch.inputs[0]:
-                colour(spectrogram, rng)
-            return batch._replace(marks=np.stack(marks))
+        if mixer := self._mixer:
+            rows = [mixer.any_species(rng) for _ in range(recipe.batch_size - count)] + nones
+            seconds = recipe.longest_s if rng.random() < _LONG_SHARE else recipe.shortest_s
+            mixtures, targets = zip(*(mixer.mixture(row, seconds, rng) for row in rows), strict=True)
+            return TrainingBatch((np.stack(mixtures), *self._metadata(rows, rng)), np.stack(targets))
         bucket = self._buckets[
             rng.choice(len(self._buckets), p=[self._chances[b].sum() for b in self._buckets])
         ]
         size, chances = recipe.batch_size - count, self._chances[bucket]
-        chosen = self._labels.train[
+        chosen = self._data.train[
             rng.choice(bucket, size, replace=len(bucket) < size, p=chances / chances.sum())
         ]
         seconds = float(np.clip(excerpts.seconds[chosen].min(), recipe.shortest_s, recipe.longest_s))
@@ -94,10 +98,10 @@ class AudioExamples:
             return self._excerpts.noise(rng, seconds, held_out)
         return self._excerpts.looped(row, seconds, position)
 
-    def held_out(self) -> Iterator[Batch]:
-        recipe, valid = self._recipe, self._labels.valid
+    def held_out(self) -> Iterator[TrainingBatch]:
+        recipe, valid = self._recipe, self._data.valid
         if recipe.network == "timm" and not self._places:
-            yield from held_out_windows(self._labels, self._excerpts, recipe)
+            yield from held_out_windows(self._data, self._excerpts, recipe)
             return
         rng = np.random.default_rng(0)
         by_length = valid[np.argsort(self._excerpts.seconds[valid], kind="stable")]

@@ -15,21 +15,22 @@ from birdid.inference.pooling import LOCAL_OUTPUT
 from birdid.models.frontends import network_input
 from birdid.models.graph import Graph
 from birdid.training.losses import log_probabilities
-from birdid.training.nets.audio import AudioNet
+from birdid.training.nets.audio_net import AudioNet
 from birdid.training.networks import geometry
 from birdid.training.recipe import Recipe
 
 TOLERANCE = 2e-3
+EMBEDDING_OUTPUT = "embedding"
 
 
 class _Served(torch.nn.Module):
-    """A network with the outputs that prediction reads."""
+    """A network with the outputs that prediction reads, in the order of `output_names`."""
 
     def __init__(self, network: torch.nn.Module, recipe: Recipe) -> None:
         super().__init__()
         self.network, self.recipe = network, recipe
 
-    def forward(self, inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def _scores(self, inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         if isinstance(self.network, AudioNet) and geometry(self.recipe):
             local = self.network.local(inputs)
             return self.network.pool(local), local
@@ -38,11 +39,25 @@ class _Served(torch.nn.Module):
             return (log_probabilities(logits, self.recipe).exp()[:, : logits.shape[1]],)
         return (logits,)
 
+    def forward(self, inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        if EMBEDDING_OUTPUT not in output_names(self.recipe):
+            return self._scores(inputs)
+        # The embedding is what the output layer takes: each feature's maximum over time.
+        *_, output_layer = (
+            layer for layer in self.network.modules() if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear)
+        )
+        taken: list[torch.Tensor] = []
+        with output_layer.register_forward_pre_hook(lambda layer, arguments: taken.extend(arguments)):
+            scores = self._scores(inputs)
+        return *scores, taken[0] if taken[0].ndim == 2 else taken[0].amax(dim=(2, 3))
+
 
 def output_names(recipe: Recipe) -> list[str]:
+    if recipe.network == "metadata":
+        return ["logits"]
     if recipe.uses_images:
-        return ["probabilities"]
-    return ["logits", LOCAL_OUTPUT] if geometry(recipe) else ["logits"]
+        return ["probabilities", EMBEDDING_OUTPUT]
+    return ["logits", LOCAL_OUTPUT, EMBEDDING_OUTPUT] if geometry(recipe) else ["logits", EMBEDDING_OUTPUT]
 
 
 def _drop_zero_biases(model: ir.Model) -> None:

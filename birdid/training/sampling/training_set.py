@@ -1,4 +1,4 @@
-"""What the training loop is fed, whatever the network."""
+"""The recordings to train on and their targets, and what the loop asks of every sampler."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
@@ -10,28 +10,28 @@ from birdid.errors import BirdidError
 from birdid.taxonomy.species import Species
 
 FOREGROUND, BACKGROUND = 2, 1
-"""The marks of a species in an example. They are also the paper's fg/bg targets."""
+"""A species' target in an example; 0 if it is absent. These are also the paper's fg/bg weights."""
 
 
-class Batch(NamedTuple):
+class TrainingBatch(NamedTuple):
     inputs: tuple[np.ndarray, ...]
     """In a held-out batch, several rows in turn may be the windows of one example."""
-    marks: np.ndarray
+    targets: np.ndarray
     """(example, species)"""
 
 
-class Examples(Protocol):
+class BatchSampler(Protocol):
     epoch_size: float
     """How many examples show all of the training data about once."""
     held_out_size: float
     """The work of one validation, in examples."""
 
-    def draw(self, rng: np.random.Generator) -> Batch: ...
+    def draw(self, rng: np.random.Generator) -> TrainingBatch: ...
 
-    def held_out(self) -> Iterator[Batch]: ...
+    def held_out(self) -> Iterator[TrainingBatch]: ...
 
 
-class Labels:
+class TrainingSet:
     """The recordings of the `train` and `valid` splits, as numbers. Other splits are never touched."""
 
     def __init__(self, recordings: Sequence[Recording], species: Sequence[Species] | None = None) -> None:
@@ -44,10 +44,13 @@ class Labels:
         self.foreground = np.array(
             [column[r.species.scientific_name] if r.species else -1 for r in self.recordings]
         )
-        self._background = [
+        named = [
             [column[one.scientific_name] for one in r.background if one.scientific_name in column]
             for r in self.recordings
         ]
+        self._background = np.full((len(named), max(map(len, named), default=0)), -1, np.int32)
+        for row, columns in zip(self._background, named, strict=True):
+            row[: len(columns)] = columns
         training = np.array([r.split == "train" for r in self.recordings], bool)
         self.train = np.flatnonzero(training & (self.foreground >= 0))
         self.train_none = np.flatnonzero(training & (self.foreground < 0))
@@ -55,15 +58,14 @@ class Labels:
         if not len(self.train):
             raise BirdidError("there is nothing to train on: no recording of a species has the split `train`")
 
-    def marks(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
+    def targets(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
         """Row -1 stands for made-up noise."""
-        marks = np.zeros((len(rows), len(self.species)), np.float32)
-        for example, row in zip(marks, rows, strict=True):
-            if row >= 0:
-                example[self._background[row]] = BACKGROUND
-                if self.foreground[row] >= 0:
-                    example[self.foreground[row]] = FOREGROUND
-        return marks
+        rows = np.asarray(rows, int)
+        real = np.flatnonzero(rows >= 0)
+        targets = np.zeros((len(rows), len(self.species) + 1), np.float32)  # the last column takes the -1s
+        targets[real[:, None], self._background[rows[real]]] = BACKGROUND
+        targets[real, self.foreground[rows[real]]] = FOREGROUND
+        return targets[:, :-1]
 
     def chances(self, balance: float) -> np.ndarray:
         """Of drawing each row of `train`: at 0 all rows are as likely, at 1 all species."""

@@ -7,9 +7,9 @@ import numpy as np
 from birdid.errors import BirdidError
 from birdid.models.card import Encoding
 from birdid.models.encoding import COLUMNS, LATITUDE, LONGITUDE, columns_of, encode, raw_values
-from birdid.training.examples import FOREGROUND, Batch, Labels
-from birdid.training.noise import Rng
 from birdid.training.recipe import Recipe
+from birdid.training.sampling.noise import Rng
+from birdid.training.sampling.training_set import FOREGROUND, TrainingBatch, TrainingSet
 
 # Standard deviations in days, minutes, degrees of latitude and longitude, and metres.
 NOISE_LEVELS = {
@@ -24,8 +24,8 @@ _SHOWN = {"date": 0.7, "time": 0.4, "location": 0.9, "elevation": 0.4}
 _ANYWHERE = 0.03
 
 
-def fit_encoding(labels: Labels, recipe: Recipe) -> Encoding:
-    raw = np.ma.masked_invalid(raw_values(labels.recordings[row].metadata for row in labels.train))
+def fit_encoding(data: TrainingSet, recipe: Recipe) -> Encoding:
+    raw = np.ma.masked_invalid(raw_values(data.recordings[row].metadata for row in data.train))
     mean = raw[:, LATITUDE:].mean(axis=0).filled(0)
     # The floors keep one site's data from making every other place look extreme.
     deviation = np.maximum(raw[:, LATITUDE:].std(axis=0).filled(0), [5, 5, 300])
@@ -41,18 +41,18 @@ def fit_encoding(labels: Labels, recipe: Recipe) -> Encoding:
     return encoding
 
 
-class PlaceExamples:
-    def __init__(self, labels: Labels, recipe: Recipe, encoding: Encoding) -> None:
-        self._labels, self._recipe, self._encoding = labels, recipe, encoding
-        self._raw = raw_values(recording.metadata for recording in labels.recordings)
-        self._cumulative = np.cumsum(labels.chances(recipe.balance))
-        self.epoch_size = float(len(labels.train))
-        self.held_out_size = float(len(labels.valid))
+class PlaceSampler:
+    def __init__(self, data: TrainingSet, recipe: Recipe, encoding: Encoding) -> None:
+        self._data, self._recipe, self._encoding = data, recipe, encoding
+        self._raw = raw_values(recording.metadata for recording in data.recordings)
+        self._cumulative = np.cumsum(data.chances(recipe.balance))
+        self.epoch_size = float(len(data.train))
+        self.held_out_size = float(len(data.valid))
 
     def encoded(self, rows: np.ndarray, rng: Rng | None) -> np.ndarray:
         """With `rng`, noisy. A row of no species borrows another's place, which must not give it away."""
-        borrowed = (rng or np.random.default_rng(0)).choice(self._labels.train, len(rows))
-        raw = self._raw[np.where((rows < 0) | (self._labels.foreground[rows] < 0), borrowed, rows)]
+        borrowed = (rng or np.random.default_rng(0)).choice(self._data.train, len(rows))
+        raw = self._raw[np.where((rows < 0) | (self._data.foreground[rows] < 0), borrowed, rows)]
         if rng:
             level = self._recipe.metadata_noise
             # Fine noise has heavy tails, so that a match on all fields but one still counts.
@@ -66,19 +66,19 @@ class PlaceExamples:
 
     def _donors(self, rows: np.ndarray, column: int, rng: Rng) -> np.ndarray:
         """For each row, a value of `column` from its own species or, failing that, from any."""
-        labels = self._labels
-        having = labels.train[~np.isnan(self._raw[labels.train, column])]
+        data = self._data
+        having = data.train[~np.isnan(self._raw[data.train, column])]
         if not len(having):
             return rows
-        having = having[np.argsort(labels.foreground[having], kind="stable")]
+        having = having[np.argsort(data.foreground[having], kind="stable")]
         first, end = (
-            np.searchsorted(labels.foreground[having], labels.foreground[rows], side)
+            np.searchsorted(data.foreground[having], data.foreground[rows], side)
             for side in ("left", "right")
         )
         lacking = first == end
         return having[rng.integers(np.where(lacking, 0, first), np.where(lacking, len(having), end))]
 
-    def _broad(self, rows: np.ndarray, rng: Rng) -> Batch:
+    def _broad(self, rows: np.ndarray, rng: Rng) -> TrainingBatch:
         """Which fields are missing must say nothing about the species: fill them all, then hide some."""
         raw = self._raw[rows]
         for columns in COLUMNS.values():
@@ -87,23 +87,23 @@ class PlaceExamples:
         reach = np.exp(rng.normal(0, 0.7, (len(rows), 1)))  # a few birds stray far
         raw += rng.standard_normal(raw.shape) * NOISE_LEVELS["broad"] * reach
         # Where there are no recordings, the network should have no opinion.
-        marks = self._labels.marks(rows)
+        targets = self._data.targets(rows)
         anywhere = rng.random(len(rows)) < _ANYWHERE
         raw[anywhere, LATITUDE : LONGITUDE + 1] = rng.uniform([-70, -180], [85, 180], (anywhere.sum(), 2))
-        marks[anywhere] *= marks[anywhere] == FOREGROUND
+        targets[anywhere] *= targets[anywhere] == FOREGROUND
         for field, columns in COLUMNS.items():
             raw[np.argwhere(rng.random(len(rows)) > _SHOWN[field]), columns] = np.nan
-        return Batch((encode(raw, self._encoding),), marks)
+        return TrainingBatch((encode(raw, self._encoding),), targets)
 
-    def draw(self, rng: Rng) -> Batch:
+    def draw(self, rng: Rng) -> TrainingBatch:
         picks = rng.random(self._recipe.batch_size) * self._cumulative[-1]
-        rows = self._labels.train[np.searchsorted(self._cumulative, picks)]
+        rows = self._data.train[np.searchsorted(self._cumulative, picks)]
         if self._recipe.metadata_noise == "broad":
             return self._broad(rows, rng)
-        return Batch((self.encoded(rows, rng),), self._labels.marks(rows))
+        return TrainingBatch((self.encoded(rows, rng),), self._data.targets(rows))
 
-    def held_out(self) -> Iterator[Batch]:
-        valid = self._labels.valid[self._labels.foreground[self._labels.valid] >= 0]
+    def held_out(self) -> Iterator[TrainingBatch]:
+        valid = self._data.valid[self._data.foreground[self._data.valid] >= 0]
         for start in range(0, len(valid), 1024):
             rows = valid[start : start + 1024]
-            yield Batch((self.encoded(rows, None),), self._labels.marks(rows))
+            yield TrainingBatch((self.encoded(rows, None),), self._data.targets(rows))

@@ -1,0 +1,1 @@
+"""From labelled recordings to batches, for each kind of network. Only the images need torch."""
