@@ -22,13 +22,13 @@ def _watching() -> Iterator["Observer"]:
     """A bar on a terminal; in a log, a line a minute."""
     from rich.progress import Progress
 
-    from birdid.training.loop import Observer, Status
+    from birdid.training.loop import Observer, TrainingProgress
 
     logged = time.monotonic()
     with Progress(console=console(), transient=True, disable=not console().is_terminal) as bar:
         task = bar.add_task("Reading", total=1)
 
-        def show(status: Status) -> None:
+        def show(status: TrainingProgress) -> None:
             nonlocal logged
             loss = "" if status.loss is None else f", update {status.update}, loss {status.loss:.3f}"
             bar.update(task, completed=status.done, description=status.stage.capitalize() + loss)
@@ -52,6 +52,17 @@ def _teach(data: Path, annotations: Path | None, base: str, output: Path, only_n
         say(line)
 
 
+def _finish(output: Path, left_out: bool = False, at_chance: bool = False) -> None:
+    if at_chance:
+        warn([f"Wrote {output}, which is not fit for use."])
+    else:
+        say(f"Wrote {output}. Use it with: birdid predict RECORDINGS --model {output}")
+    if left_out:
+        warn(["Part of the data was left out, as listed above."])
+    if left_out or at_chance:
+        raise typer.Exit(1)
+
+
 def train(
     data: Data,
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
@@ -62,7 +73,11 @@ def train(
     annotations: Annotations = None,
     start_from: Annotated[
         list[str] | None,
-        typer.Option("--from", metavar="MODEL", help="A Born-Again teacher, or each half of a joint model."),
+        typer.Option(
+            "--from",
+            metavar="MODEL",
+            help="A model to train further, a Born-Again teacher, or each half of a joint model.",
+        ),
     ] = None,
     base: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Teach this model the species in DATA, in seconds.")
@@ -90,32 +105,31 @@ def train(
     from birdid.tables.values import parse_duration, parse_option
     from birdid.training.recipe import DEFAULT, load_recipe, parse_change
 
-    if output.is_dir():
-        raise UsageError(f"{output} is a folder. Name the model file, such as {output / 'mine.onnx'}")
     data = table_of_labels(data)
     check_output(output, resolve(data, annotations))
     if base:
         if recipe or changes or start_from:
             raise UsageError("--base teaches an existing model, and takes no --recipe, --set or --from")
         _teach(data, annotations, base, output, only_new, seed)
-    elif only_new:
+        _finish(output)
+        return
+    if only_new:
         raise UsageError("--only-new goes with --base")
-    else:
-        chosen = load_recipe(recipe or DEFAULT, **dict(map(parse_change, changes or [])))
-        limit_s = parse_option("--time-limit", time_limit, parse_duration)
-        from birdid.training.train import train as train_model
+    chosen = load_recipe(recipe or DEFAULT, **dict(map(parse_change, changes or [])))
+    limit_s = parse_option("--time-limit", time_limit, parse_duration)
+    from birdid.training.train import run_training
 
-        with _watching() as observer:
-            train_model(
-                data,
-                output,
-                chosen,
-                annotations=annotations,
-                start_from=start_from or (),
-                time_limit_s=limit_s,
-                seed=seed,
-                device=device,
-                observer=observer,
-            )
+    with _watching() as observer:
+        outcome = run_training(
+            data,
+            output,
+            chosen,
+            annotations=annotations,
+            start_from=start_from or (),
+            time_limit_s=limit_s,
+            seed=seed,
+            device=device,
+            observer=observer,
+        )
     if os.environ.get("RANK", "0") == "0":  # under torchrun, the process that wrote it
-        say(f"Wrote {output}. Use it with: birdid predict RECORDINGS --model {output}")
+        _finish(output, bool(outcome.left_out), outcome.at_chance)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from birdid.logistic import fit_logistic
 from birdid.models.card import Calibration
-from birdid.models.logits import confidence, logsumexp_others, sigmoid
+from birdid.models.logits import confidence, logsumexp_others
 from birdid.training.sampling.training_set import BACKGROUND, FOREGROUND
 
 FALSE_ALARM_SHARE = 0.1
@@ -34,24 +35,7 @@ def fit_calibration(
     features = np.stack([own[sure], -rivals[sure], np.ones(sure.sum())], axis=1)
     truth = targets[sure] == FOREGROUND
     origin = np.array([start.scale, start.competition, start.bias])
-
-    def cost(weights: np.ndarray) -> float:
-        odds = features @ weights
-        return (
-            np.logaddexp(0, np.where(truth, -odds, odds)).sum()
-            + _PULL / 2 * np.square(weights - origin).sum()
-        )
-
-    weights = origin
-    for _ in range(30):  # Newton's method, with the step halved while it overshoots
-        chances = sigmoid(features @ weights)
-        slope = features.T @ (chances - truth) + _PULL * (weights - origin)
-        step = np.linalg.solve((features.T * chances * (1 - chances)) @ features + _PULL * np.eye(3), slope)
-        now = cost(weights)
-        if slope @ step < 1e-4:
-            break
-        weights = next((w for k in range(20) if cost(w := weights - step / 2**k) < now), weights)
-    scale, competition, bias = weights.tolist()
+    scale, competition, bias = fit_logistic(features, truth, _PULL, origin).weights.tolist()
     return Calibration(scale=scale, competition=competition, bias=bias) if scale > 0 else start
 
 

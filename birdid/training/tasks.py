@@ -54,9 +54,7 @@ def check_sources(recipe: Recipe, sources: Sequence[Model]) -> None:
             raise UsageError("training can go on from one audio model: `start_from=earlier.onnx`")
         earlier = trained_recipe(sources[0], sources[0].card.audio[0])
         if differing := [key for key in _NETWORK_KEYS if getattr(earlier, key) != getattr(recipe, key)]:
-            raise UsageError(
-                f"{sources[0].path} is another network than this recipe's: they differ in {', '.join(differing)}"
-            )
+            raise UsageError(f"{sources[0].path} and this recipe differ in: {', '.join(differing)}")
     if len({model.card.species for model in sources}) > 1:
         raise UsageError("the models given with `start_from=` must have been trained on the same species")
 

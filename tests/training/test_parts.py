@@ -9,14 +9,16 @@ from hypothesis import strategies as st
 from birdid.errors import UsageError
 from birdid.models.card import Calibration
 from birdid.models.logits import sigmoid
-from birdid.training import image_augment, noise
-from birdid.training.sampling.audio_sampler import length_buckets
 from birdid.training.calibration import fit_calibration
-from birdid.training.sampling.training_set import FOREGROUND
-from birdid.training.losses import softmax_loss
+from birdid.training.distributed import DistributedContext
+from birdid.training.losses import born_again_loss, detection_loss, softmax_loss
 from birdid.training.networks import AUDIO_NETWORKS
 from birdid.training.recipe import load_recipe
+from birdid.training.sampling import image_sampler, noise
+from birdid.training.sampling.audio_sampler import length_buckets
+from birdid.training.sampling.training_set import FOREGROUND
 from birdid.training.schedule import Plateau, make_optimizer, set_rate
+from birdid.training.validation import Validation, beats_chance
 
 
 @given(st.lists(st.floats(0.1, 90), min_size=1, max_size=300), st.integers(2, 32))
@@ -33,7 +35,52 @@ def test_the_three_targets():
     teacher = torch.tensor([[0.2, 0.3, 0.5]]).log()
     assert softmax_loss(logits, targets, fg) == pytest.approx(math.log(2))
     assert softmax_loss(logits, targets, fg_bg) == pytest.approx(2 * math.log(2) + math.log(4))
-    assert softmax_loss(logits, targets, fg, teacher) == pytest.approx(1.2 * math.log(2) + 0.8 * math.log(4))
+    assert born_again_loss(logits, teacher, fg) == pytest.approx(0.2 * math.log(2) + 0.8 * math.log(4))
+
+
+def detection(odds, targets):
+    logits = torch.tensor([odds], dtype=torch.float32).log().requires_grad_()
+    loss = detection_loss(logits, torch.tensor([targets]), load_recipe())
+    loss.backward()
+    return loss.item(), logits.grad[0].sign().tolist()
+
+
+def test_the_detection_loss_raises_the_present_lowers_the_absent_and_leaves_the_background():
+    loss, slopes = detection([4, 9, 1], [2, 1, 0])
+    assert loss == pytest.approx(math.log(1 + 2 / 4) + 0.3 * math.log(2))
+    assert slopes == [-1, 0, 1]
+
+
+def test_two_birds_at_once_do_not_compete_in_the_detection_loss():
+    assert detection([1e4, 1e6, 1e-4], [2, 2, 0])[0] < 1e-3
+
+
+def test_the_detection_loss_lowers_every_species_in_a_sound_of_none():
+    assert detection([1, 2, 3], [0, 0, 0]) == (pytest.approx(math.log(7)), [1, 1, 1])
+
+
+def test_knowing_which_species_is_common_does_not_beat_chance():
+    rng = np.random.default_rng(0)
+    truth = rng.choice(3, 200, p=[0.8, 0.15, 0.05])
+    noisy = rng.normal(size=(200, 3))
+    assert not beats_chance(np.tile([3.0, 2, 1], (200, 1)), truth)
+    assert beats_chance(noisy + 2 * np.eye(3)[truth], truth)
+    assert sum(beats_chance(rng.normal(size=(200, 3)), truth) for _ in range(200)) < 12
+    assert beats_chance(np.eye(2), np.arange(2))
+
+
+@pytest.mark.parametrize(("logit", "at_chance"), [(-3, True), (2, False)])
+def test_a_model_of_one_species_must_tell_it_from_noise(logit, at_chance):
+    logits = np.float32([logit, logit, -3, -2, -4]).reshape(5, 1, 1)
+    targets = np.float32([[2], [2], [0], [0], [0]])
+    assert Validation(list(logits), targets, load_recipe()).is_at_chance() == at_chance
+
+
+def test_a_gpu_s_generator_is_seeded_with_the_cpu_s(monkeypatch):
+    seeds = []
+    monkeypatch.setattr(torch.cuda, "manual_seed", seeds.append)
+    DistributedContext(torch.device("cuda")).seed(7)
+    assert seeds == [7] == [torch.initial_seed()]
 
 
 def test_a_plateau_rolls_back_the_weights_and_adam_s_state():
@@ -59,7 +106,7 @@ def test_the_exponent_learns_ten_times_as_fast():
     assert list(set(rates.values())) == [pytest.approx(1e-4)]
 
 
-@pytest.mark.parametrize("augmentation", image_augment.AUGMENTATIONS)
+@pytest.mark.parametrize("augmentation", image_sampler.AUGMENTATIONS)
 def test_each_of_the_nine_augmentations_changes_a_copy(augmentation):
     image = np.random.default_rng(0).random((128, 256), np.float32)
     before = image.copy()
@@ -96,9 +143,15 @@ def test_a_printed_recipe_reads_back(cli, tmp_path):
         ("batch_size = 0", "batch_size"),
         ("base = 'nope'", "nope"),
         ("= 3", "line 1"),
+        ("# nothing", "empty"),
     ],
 )
 def test_a_bad_recipe_names_its_fault(tmp_path, text, cause):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(UsageError, match=cause):
         load_recipe(tmp_path / "mine.toml")
+
+
+def test_a_recipe_file_with_the_retired_teacher_key_still_loads(tmp_path):
+    (tmp_path / "mine.toml").write_text('base = "resnet-lme"\nteacher = []')
+    assert load_recipe(tmp_path / "mine.toml") == load_recipe("resnet-lme")

@@ -10,49 +10,91 @@ import pytest
 import soundfile
 import torch
 
+from birdid.datasets.dataset import read_dataset
 from birdid.inference import pooling
-from birdid.inference.scorer import Scorer
+from birdid.inference.scorer import ScoreOptions, Scorer
 from birdid.models.catalog import load
 from birdid.models.frontends import network_input
 from birdid.training import loop
+from birdid.training.loop import Observer
+from birdid.training.losses import LOSSES
 from birdid.training.networks import reopen
 from birdid.training.recipe import load_recipe, parse_change, presets
-from birdid.training.loop import Observer
+from birdid.training.sampling.training_set import TrainingSet
+from birdid.training.tasks import make_task
 from birdid.training.train import train
-from tests.tones import GREAT_TIT, tone
+from tests.tones import CARDINAL, GREAT_TIT, tone
 
-TINY = {"updates": 2, "batch_size": 2, "shortest_s": 1.6, "longest_s": 1.6, "validation_s": 1.6}
-TINY |= {"pretrained": False, "place_recipe": ""}
+SMALL = {"batch_size": 4, "shortest_s": 1.6, "longest_s": 1.6, "validation_s": 1.6, "window_s": 1.6}
+SMALL |= {"pretrained": False, "place_recipe": "", "schedule": "cosine"}
+SMALL_DEFAULT = {"depths": [1, 1, 1], "batch_size": 8, "shortest_s": 1, "longest_s": 1, "window_s": 1}
+# One recipe of each family, with what it needs to learn three tones, and the models that it starts from.
+FAMILIES = {
+    "default": (SMALL_DEFAULT | {"updates": 200}, []),
+    "plain-lme": ({"updates": 40}, []),
+    "resnet-att16": ({"updates": 40}, []),
+    "plain-lme-ban": ({"updates": 40}, ["plain-lme"]),
+    "koh-resnet18": ({"updates": 60, "learning_rate": 0.01}, []),
+    "metadata": ({"updates": 60}, []),
+    "joint": ({"updates": 2}, ["plain-lme", "metadata"]),
+}
+
+
+def settings(changes):
+    return [f"--set={key}={json.dumps(value)}" for key, value in changes.items()]
 
 
 @pytest.fixture(scope="module")
 def tiny_model(manifest, tmp_path_factory):
-    """Two updates of a named recipe, trained once however many tests ask."""
+    """A model of one of the families, trained once however many tests ask."""
     folder = tmp_path_factory.mktemp("models")
 
     def model(name):
         path = folder / f"{name}.onnx"
         if not path.exists():
-            sources = {"joint": ["plain-lme", "metadata"]}.get(name, [name[:-4]] * name.endswith("-ban"))
-            train(manifest, path, load_recipe(name, **TINY), start_from=[model(one) for one in sources])
+            changes, sources = FAMILIES[name]
+            train(manifest, path, load_recipe(name, **SMALL | changes), start_from=list(map(model, sources)))
         return path
 
     return model
 
 
-@pytest.mark.parametrize("name", presets())
-def test_every_recipe_trains_exports_predicts_and_evaluates(name, tiny_model, manifest, cli):
-    path = tiny_model(name)
-    evaluated = cli("evaluate", manifest, "--model", path, "--split", "valid", "--json")
-    assert 1 / 3 <= json.loads(evaluated.out)["map_fg"] <= 1
-    predicted = cli(
-        "predict", manifest.with_name("Parus major 0.wav"), "--model", path, "--min-confidence", 0.05
+@pytest.mark.parametrize("name", FAMILIES)
+def test_each_family_of_recipes_learns(name, tiny_model, manifest, cli):
+    evaluated = cli("evaluate", manifest, "--model", tiny_model(name), "--split", "all", "--json")
+    assert json.loads(evaluated.out)["map_fg"] > 0.95  # guessing gives 0.61
+
+
+@pytest.mark.parametrize("name", ["default", "plain-lme", "resnet-att16", "koh-resnet18"])
+def test_embeddings_tell_the_species_apart(name, tiny_model):
+    scorer = Scorer(load(tiny_model(name)), ScoreOptions(embeddings=True))
+    calls = [tone(one, 1, start_s=0.3, level=level) for level in (0.3, 0.1) for one in (GREAT_TIT, CARDINAL)]
+    vectors = np.array([scorer.score(call, 16_000).embeddings[0] for call in calls])
+    similarity = np.corrcoef(vectors) - 2 * np.eye(4)
+    assert similarity.argmax(axis=1).tolist() == [2, 3, 0, 1]
+
+
+def test_inception_exports_with_embeddings(manifest, tmp_path):
+    train(
+        manifest, tmp_path / "m.onnx", load_recipe("koh-inception", updates=1, batch_size=2, validation_s=1)
     )
-    if load(path).card.audio:
-        assert predicted.code == 0
-        assert predicted.out.startswith("file,start_s,end_s,scientific_name")
-    else:
-        assert (predicted.code, "only dates and places" in predicted.err) == (2, True)
+    scorer = Scorer(load(tmp_path / "m.onnx"), ScoreOptions(embeddings=True))
+    assert scorer.score(tone(GREAT_TIT, 1, start_s=0.5), 16_000).embeddings.shape == (1, 2048)
+
+
+@pytest.mark.parametrize("name", [name for name in presets() if name not in FAMILIES])
+def test_every_other_recipe_reaches_all_of_its_weights(name, manifest):
+    recipe = load_recipe(name, **SMALL | {"batch_size": 2, "born_again": False})
+    task = make_task(TrainingSet(read_dataset(manifest).recordings), recipe)
+    batch = task.sampler.draw(np.random.default_rng(0))
+    logits = task.network(*map(torch.from_numpy, batch.inputs))
+    LOSSES[recipe.loss](logits, torch.from_numpy(batch.targets), recipe).backward()
+    assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in task.network.parameters())
+
+
+def test_a_place_model_alone_cannot_predict(tiny_model, manifest, cli):
+    predicted = cli("predict", manifest.with_name("Parus major 0.wav"), "--model", tiny_model("metadata"))
+    assert (predicted.code, "only dates and places" in predicted.err) == (2, True)
 
 
 def test_convolutions_are_exported_with_constants_so_that_the_runtime_can_fuse_them(tiny_model):
@@ -75,14 +117,15 @@ def test_a_long_recording_in_pieces_equals_one_pass(name, tiny_model, monkeypatc
     np.testing.assert_allclose(logits, whole[0], rtol=1e-4, atol=1e-5)
 
 
-def test_the_default_recipe_learns_tones_and_places_and_ignores_noise(cli, manifest, tmp_path):
-    changes = "pretrained=false depths=[1,1,1] updates=150 batch_size=8 shortest_s=1 longest_s=1 window_s=1"
-    changes += ' teacher=["bands=96","updates=100"]'
-    model = tmp_path / "tones.onnx"
+def test_the_default_recipe_goes_on_from_a_model_learns_places_and_ignores_noise(
+    cli, tiny_model, manifest, tmp_path
+):
+    model, earlier = tmp_path / "tones.onnx", tiny_model("default")
     assert cli("preprocess", manifest, "-o", tmp_path / "prepared").code == 0
-    trained = cli("train", tmp_path / "prepared", "-o", model, *(f"--set={one}" for one in changes.split()))
-    assert "update 100: " in trained.err
-    assert "MAP-fg 1.000" in trained.err.split("update 150")[-1]
+    changes = settings(SMALL_DEFAULT | {"updates": 2, "learning_rate": 1e-5})
+    trained = cli("train", tmp_path / "prepared", "-o", model, "--from", earlier, *changes)
+    assert (trained.code, "MAP-fg 1.000" in trained.err, "Use it with" in trained.err) == (0, True, True)
+    assert weights(model).allclose(weights(earlier), atol=1e-3)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["prepared", "tones.onnx"]
     soundfile.write(tmp_path / "tit.wav", tone(GREAT_TIT, 1, 48_000, start_s=0.4), 48_000)
     soundfile.write(tmp_path / "hiss.wav", np.random.default_rng(0).normal(0, 0.05, 96_000), 48_000)
@@ -119,6 +162,43 @@ def test_a_killed_run_resumes_to_the_same_weights_and_the_seed_decides_them(mani
     assert not weights(tmp_path / "other.onnx").equal(weights(tmp_path / "whole.onnx"))
 
 
+def test_a_run_under_a_time_limit_resumes(manifest, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
+    recipe, messages = load_recipe(**SMALL | SMALL_DEFAULT | {"epochs": 0, "updates": 10**9}), []
+
+    def kill(progress):
+        if progress.update >= 2:
+            raise KeyboardInterrupt
+
+    observer = Observer(kill, messages.append)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            train(manifest, tmp_path / "m.onnx", recipe, time_limit_s=600, observer=observer)
+    assert any("Resuming" in line for line in messages)
+
+
+def test_a_model_at_chance_is_not_recommended(cli, manifest, tmp_path):
+    rows = [
+        f"{name},40,5,{split}" for name in ("Parus major", "Turdus merula") for split in ("train", "valid")
+    ]
+    (tmp_path / "one-place.csv").write_text("\n".join(["scientific_name,latitude,longitude,split", *rows]))
+    changes = ["--recipe", "metadata", "--set", "updates=5"]
+    outcome = cli("train", tmp_path / "one-place.csv", "-o", tmp_path / "m.onnx", *changes)
+    assert (outcome.code, "no better than chance" in outcome.err) == (1, True)
+    assert "Use it with" not in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("row", "named"),
+    [("gone.wav,Parus major,,,,train", "gone.wav"), ("Parus major 0.wav,Pica pica,,,,valid", "Pica pica")],
+)
+def test_leaving_out_a_file_or_a_species_ends_in_1(row, named, cli, manifest, tmp_path):
+    table = shutil.copytree(manifest.parent, tmp_path / "data") / manifest.name
+    table.write_text(f"{manifest.read_text()}\n{row}")
+    outcome = cli("train", table, "-o", tmp_path / "m.onnx", "--recipe", "metadata", "--set", "updates=60")
+    assert (outcome.code, named in outcome.err, "Use it with" in outcome.err) == (1, True, True)
+
+
 def test_a_recipe_may_be_typed_in_any_case(tmp_path):
     (tmp_path / "mine.toml").write_text('Base = "Plain-LME"\nNETWORK = "Residual"\nabout = "Mine"')
     assert load_recipe(tmp_path / "mine.toml") == load_recipe("resnet-lme", about="Mine")
@@ -151,7 +231,7 @@ def test_a_data_set_s_own_manifest_is_never_overwritten(cli, manifest):
     [
         (["--recipe", "plain-lme-ban"], "--from"),
         (["--recipe", "joint"], "--from"),
-        (["--set", 'teacher=["hop=240"]'], "teacher must keep"),
+        (["--from", "birdid-mini", "--set", "hop=240"], "differ in: hop"),
         (["--device", "tpu"], "no device 'tpu'"),
         (["--time-limit", "soon"], "--time-limit"),
     ],
@@ -179,7 +259,7 @@ def test_torchrun_shares_the_work_between_two_processes(manifest, tmp_path):
         text=True,
         timeout=300,
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 or "no better than chance" in done.stderr, done.stderr
     assert done.stderr.count("on 2 cpu processes") == done.stderr.count("Wrote") == 1
     assert [path.name for path in tmp_path.iterdir()] == ["two.onnx"]
     # The leader draws the batches of a lone run, so only the other's gradients can make it differ.

@@ -51,9 +51,8 @@ def crop(image: np.ndarray, rng: Rng) -> np.ndarray:
 
 
 def rotate(image: np.ndarray, rng: Rng) -> np.ndarray:
-    return transforms.rotate(_tensor(image), rng.uniform(-10, 10), transforms.InterpolationMode.BILINEAR)[
-        0, 0
-    ].numpy()
+    rotated = transforms.rotate(_tensor(image), rng.uniform(-10, 10), transforms.InterpolationMode.BILINEAR)
+    return rotated[0, 0].numpy()
 
 
 def dropout(image: np.ndarray, rng: Rng) -> np.ndarray:
