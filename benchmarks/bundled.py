@@ -56,7 +56,11 @@ def ranking(evaluations):
 def cross_validated(model, recordings):
     labels = TrainingSet(recordings, model.card.species)
     valid = [labels.recordings[row] for row in labels.valid]
-    logits, targets, fold_of = hear_all(model, valid), labels.targets(labels.valid), np.array(folds(valid, FOLDS))
+    logits, targets, fold_of = (
+        hear_all(model, valid),
+        labels.targets(labels.valid),
+        np.array(folds(valid, FOLDS)),
+    )
     best, detected = np.zeros_like(targets), np.zeros_like(targets, bool)
     for fold in range(FOLDS):
         others = np.flatnonzero(fold_of != fold)
