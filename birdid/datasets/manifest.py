@@ -155,6 +155,7 @@ def read_row(row: Row, problems: list[str], foreign: bool, blank: str = "right")
         class_id=row["class_id"],
         unidentified=tuple(dict.fromkeys(filter(is_unidentified, others))),
         call_type=row_call_type(row),
+        judged=(species, *listed_species(row["absent"])) if "absent" in row.table else (),
     )
 
 

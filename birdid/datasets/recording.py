@@ -32,6 +32,8 @@ class Recording(msgspec.Struct, frozen=True):
     unidentified: tuple[Species, ...] = ()
     """Labels such as `Turdus sp.`, of other sounds in it."""
     call_type: str = ""
+    judged: tuple[Species, ...] = ()
+    """For a verdict on a detection, the only species that it speaks of."""
 
 
 class Dataset(msgspec.Struct, frozen=True):

@@ -148,12 +148,12 @@ def evaluate(
     if min_confidence is not None and not 0 <= min_confidence <= 1:
         raise UsageError(f"`min_confidence=` must be from 0 to 1, not {min_confidence}")
     if segment_s is not None and not 0.1 <= segment_s <= 600:
-        raise UsageError(f"`segment=` must be from 0.1 to 600 seconds, not {segment_s}")
+        raise UsageError(f"a segment must last from 0.1 to 600 seconds, not {segment_s}")
     if submission and (len(models) != 1 or tables or (segment_s or 0) % 1):
         raise UsageError("`submission=` takes one model, no `detections=`, and segments of whole seconds")
     truth = read_truth(Path(data), Path(annotations) if annotations else None, split, all_labelled)
     if truth.events is None and segment_s:
-        raise UsageError("`segment=` needs labels for whole soundscapes (`annotations=`), not verdicts")
+        raise UsageError("segments need labels for whole soundscapes (`annotations=`), not verdicts")
     segment_s = None if truth.events is None else segment_s or SEGMENT_S
     model_sources = [_model_source(named, min_confidence, metadata, segment_s) for named in models]
     if any(one.model.card.audio for one in model_sources):

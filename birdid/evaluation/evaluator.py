@@ -11,7 +11,7 @@ from birdid.datasets.recording import Recording
 from birdid.datasets.segments import duration_of
 from birdid.datasets.timed import past_the_end
 from birdid.errors import AudioError
-from birdid.evaluation.grid import Grid, segment_count
+from birdid.evaluation.grid import Grid, segment_count, spans_of
 from birdid.evaluation.items import ItemMetrics, LabelSpace, concatenate_metrics, item_metrics
 from birdid.evaluation.sources import ModelSource, PredictionSource, TableSource
 from birdid.inference.runner import Runner, ScoredSegment, ScoreOptions, Segment
@@ -20,8 +20,6 @@ from birdid.parallel import attempts
 from birdid.progress import Progress
 from birdid.taxonomy.groups import is_unidentified
 from birdid.taxonomy.species import Species
-
-_SEGMENTS_AT_ONCE = 256
 
 
 class Item(NamedTuple):
@@ -83,11 +81,8 @@ class Evaluator:
 
     def _whole(self, item: Item, scored: ScoredSegment | None = None) -> ItemResult:
         recording = item.recording
-        scores = [source.recording_scores(item.number, recording) for source in self.sources]
-        detected = [
-            source.detected(own) if isinstance(source, TableSource) else np.zeros(own.shape, bool)
-            for source, own in zip(self.sources, scores, strict=True)
-        ]
+        known = [source.of_recording(item.number, recording) for source in self.sources]
+        scores, detected = map(list, zip(*known, strict=True))
         if scored:
             for windows in scored:
                 at, source = self._audio_models[windows.model]
@@ -98,6 +93,8 @@ class Evaluator:
         metrics = []
         for at, (space, candidates) in enumerate(zip(self.spaces, self._candidates(item), strict=True)):
             truth, foreground = space.truth(recording)
+            if recording.judged:  # A verdict says nothing of the other species in its window.
+                detected[at] &= space.among(recording.judged)
             predicted = space.predicted(scores[at], detected[at], candidates)
             for label in recording.unidentified:
                 predicted = predicted.without(space.possible(label) & ~truth)
@@ -107,9 +104,9 @@ class Evaluator:
     def _in_segments(self, item: Item, scored: ScoredSegment | None = None) -> ItemResult:
         recording, candidates, segment_s = item.recording, self._candidates(item), self.segment_s
         assert segment_s
-        truths = [Grid(item.events, space.column, segment_s) for space in self.spaces]
+        truths = [Grid(spans_of(item.events, space.column), segment_s) for space in self.spaces]
         unidentified = list(dict.fromkeys(e.species for e in item.events if is_unidentified(e.species)))
-        doubts = Grid(item.events, {label: at for at, label in enumerate(unidentified)}, segment_s)
+        doubts = Grid(spans_of(item.events, {label: at for at, label in enumerate(unidentified)}), segment_s)
         parts: list[list[ItemMetrics]] = [[] for _ in self.spaces]
         done = [0] * len(parts)
 
@@ -138,9 +135,7 @@ class Evaluator:
         count = max(done) if scored else segment_count(duration_s, segment_s)
         for at, source in enumerate(self.sources):
             if isinstance(source, TableSource):
-                grid = Grid(source.events.get(item.number, []), source.column, segment_s)
-                for first in range(0, count, _SEGMENTS_AT_ONCE):
-                    scores = grid.scores(first, min(_SEGMENTS_AT_ONCE, count - first), len(source.species))
-                    add(at, scores, source.detected(scores))
+                for scores, detected in source.in_segments(item.number, segment_s, count):
+                    add(at, scores, detected)
         problems = damage_of(scored) + past_the_end(recording, item.events, duration_s)
         return ItemResult(list(map(concatenate_metrics, parts)), problems)

@@ -81,7 +81,7 @@ class Truth:
 
 def read_truth(data: Path, annotations: Path | None, split: str | None, all_labelled: bool) -> Truth:
     """Without a `split`: what the data set itself holds back from training, or else all of it."""
-    data, annotations = resolve(table_of_labels(data), annotations)
+    data, annotations = resolve(table_of_labels(data), annotations and table_of_labels(annotations))
     if annotations:
         labelled = read_soundscapes(data, annotations, all_labelled)
         kept = list(labelled.events)

@@ -1,5 +1,6 @@
 import json
 
+import msgspec
 import numpy as np
 import pytest
 import soundfile
@@ -9,10 +10,14 @@ from hypothesis import strategies as st
 from birdid.datasets.annotations import Event
 from birdid.evaluation import metrics
 from birdid.evaluation.evaluate import evaluate
-from birdid.evaluation.grid import Grid
+from birdid.evaluation.grid import Grid, spans_of
 from birdid.evaluation.items import LabelSpace, item_metrics
 from birdid.evaluation.measures import Measures, intervals, resampled
-from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, tone, tone_model
+from birdid.evidence.rule import open_evidence
+from birdid.models import catalog
+from birdid.models.card import Encoding, PlaceMember
+from birdid.models.file import write_model
+from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, small_graph, tone, tone_model
 
 
 @pytest.fixture
@@ -92,9 +97,53 @@ def test_birdids_own_results_score_as_its_model(cli, folder):
     assert table.measures.items() <= model.measures.items()
 
 
+def test_results_are_ranked_by_their_scores_under_the_threshold_too(cli, folder):
+    soundfile.write("audio/a.wav", tone(BLACKBIRD, 60, start_s=3, end_s=6, level=0.022), 16_000)
+    assert (
+        cli("predict", "audio", "--model", "tones.onnx", "-o", "results", "--min-confidence", 0.99).code == 0
+    )
+    (folder / "l.csv").write_text("file,start_s,end_s,label\na.wav,3.5,4.9,eurbla\n")
+    strict, lenient = (
+        evaluate("audio", annotations="l.csv", detections="results", segment_s=3, min_confidence=least)
+        for least in (None, 0.01)
+    )
+    assert (strict["cmap"], strict["recall"], lenient["recall"]) == (1, 0, 1)
+
+
+def test_the_labels_in_a_results_folder_are_a_truth(cli, folder):
+    soundfile.write("audio/b.wav", tone(BLACKBIRD, 6) + tone(GREAT_TIT, 6), 16_000)
+    assert cli("predict", "audio/b.wav", "--model", "tones.onnx", "-o", "results").code == 0
+    with open_evidence("results") as evidence:
+        recording_id = evidence.results.files[0].recording_id
+        evidence.label(recording_id, 0, 3, BLACKBIRD, "right")
+        evidence.label(recording_id, 3, 6, BLACKBIRD, "wrong")
+    for result in evaluate("results", "tones.onnx", detections="results").results:
+        # Nobody judged the tit.
+        assert (result.measures["precision"], result.measures["recall"]) == (0.5, 1)
+
+
+def test_evaluate_advances_the_time_of_day_as_predict_does(cli, folder):
+    """A network of times and places expects the blackbird before noon, and the cardinal after."""
+    tones = catalog.load("tones.onnx")
+    weights = np.zeros((8, 4))
+    weights[3] = [5000, 0, -5000, 0]  # The sine of the time of day
+    graph = small_graph([("MatMul", ["x", "w"], "logits", {})], 2, ["logits"], w=weights)
+    encoding = Encoding(fields=("time", "location"), phases=3, mean=(0, 0, 0), deviation=(1, 1, 1))
+    card = msgspec.structs.replace(tones.card, place=(PlaceMember(graph="clock", encoding=encoding),))
+    write_model(folder / "clock.onnx", card, tones.parts() | {"clock": graph})
+    (folder / "noon").mkdir()
+    soundfile.write("noon/20240501_115700.wav", tone(BLACKBIRD, 360), 16_000)
+    (folder / "l.csv").write_text("file,start_s,end_s,label\n20240501_115700.wav,0,360,eurbla\n")
+    assert cli("predict", "noon", "-m", "clock.onnx", "--lat", 52, "--lon", 4, "-o", "results").code == 0
+    direct, stored = evaluate(
+        "noon", "clock.onnx", annotations="l.csv", detections="results", segment_s=3, lat=52, lon=4
+    ).results
+    assert direct.measures["recall"] == stored.measures["recall"] == pytest.approx(4 / 6)
+
+
 @given(st.integers(0, 200), st.integers(0, 100), st.integers(1, 30))
 def test_an_event_marks_the_segments_that_it_overlaps(start, length, size):
-    grid = Grid([Event(start / 10, (start + length) / 10, BLACKBIRD)], {BLACKBIRD: 0}, size / 10)
+    grid = Grid(spans_of([Event(start / 10, (start + length) / 10, BLACKBIRD)], {BLACKBIRD: 0}), size / 10)
     marked = np.concatenate([grid.scores(first, 50, 1) for first in range(0, 350, 50)])
     assert set(np.flatnonzero(marked > 0)) == {
         tenth // size for tenth in range(start, start + max(1, length))

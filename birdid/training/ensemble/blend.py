@@ -16,6 +16,7 @@ from birdid.errors import UsageError
 from birdid.evaluation.items import LabelSpace
 from birdid.evaluation.measures import FEWEST_GROUPS, GROUPS_WANTED, draws, intervals
 from birdid.evaluation.truth import truth_of
+from birdid.evidence.label_set import table_of_labels
 from birdid.files import check_output
 from birdid.models import catalog
 from birdid.models.file import write_model
@@ -132,7 +133,7 @@ def ensemble(
     loaded, output = [catalog.load(model) for model in models], Path(output)
     _check(loaded, weights)
     check_output(output, [*(model.path for model in loaded), *resolve(Path(data), annotations)])
-    members, truth = Members(loaded), truth_of(read_dataset(Path(data), annotations), split)
+    members, truth = Members(loaded), truth_of(read_dataset(table_of_labels(Path(data)), annotations), split)
     if members.audio:
         truth.require_audio()
     space = LabelSpace(members.species, truth.species([NameIndex(members.species)], None), None)
