@@ -18,12 +18,13 @@ from birdid.datasets.columns import (
     row_call_type,
     row_species,
     row_verdict,
+    table_notes,
 )
 from birdid.errors import BirdidError
 from birdid.tables import values
 from birdid.tables.reader import Columns, Row, RowError, Table, empty_table, find_header, read_table
 from birdid.tables.source import Grid, TableSource, open_source
-from birdid.taxonomy.names import identify, is_word_as_code
+from birdid.taxonomy.names import identify
 from birdid.taxonomy.species import Species
 from birdid.wording import counted
 
@@ -179,9 +180,7 @@ def row_file_name(row: Row) -> str:
 
 
 def _notes(table: Table, verdicts: Counter[str]) -> list[str]:
-    names = {name.strip() for row in table.rows for name in row["species"].split(";")}
-    words = sorted(filter(is_word_as_code, names))
-    notes = [f"{table.path}: {word} is read as the banding code of {identify(word).name}" for word in words]
+    notes = table_notes(table)
     if verdicts["wrong"]:
         notes.append(f"{table.path}: not counted as calls: {counted(verdicts['wrong'], 'row')} marked wrong")
     if doubtful := verdicts["unsure"] + verdicts[""]:

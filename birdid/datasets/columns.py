@@ -1,11 +1,19 @@
 """The columns that manifests, timed labels and species lists share: names, call types and verdicts."""
 
 import re
+from collections.abc import Iterable
 
 from birdid.tables import values
 from birdid.tables.reader import Row, RowError, Table
 from birdid.taxonomy.groups import in_doubt, is_unidentified
-from birdid.taxonomy.names import call_type_of, identify, identify_call, identify_fields, meanings
+from birdid.taxonomy.names import (
+    call_type_of,
+    identify,
+    identify_call,
+    identify_fields,
+    is_word_as_code,
+    meanings,
+)
 from birdid.taxonomy.species import Species
 
 FILE_HEADINGS = ["filepath", "file", "filename", "audio_path", "audio_file", "audio", "recording"]
@@ -57,6 +65,17 @@ def _is_blank(cell: str) -> bool:
     return cell in ("NA", "N/A", "#N/A", "NaN", "-")
 
 
+def notes_on_codes(where: object, names: Iterable[str]) -> list[str]:
+    """For each name that is read as a banding code, though it may be a word typed in capitals."""
+    words = sorted(filter(is_word_as_code, {name.strip() for cell in set(names) for name in cell.split(";")}))
+    return [f"{where}: {word} is read as the banding code of {identify(word).name}" for word in words]
+
+
+def table_notes(table: Table) -> list[str]:
+    columns = [name for name in ("species", "common_name", "scientific_name", "background") if name in table]
+    return notes_on_codes(table.path, (row[column] for row in table.rows for column in columns))
+
+
 def row_call_type(row: Row) -> str:
     """From a column of its own, or from a label such as `Parus major_song`."""
     if not values.is_missing(row["call_type"]):
@@ -96,6 +115,8 @@ def row_verdict(row: Row, blank: str) -> tuple[str, Species | None]:
     """The verdict, and the species that was heard in place of the row's. Raises RowError."""
     cell = "" if _is_blank(row["verdict"]) else row["verdict"]
     other = None if values.is_missing(row["other_species"]) else identify(row["other_species"])
+    if name := next(filter(is_word_as_code, (cell, row["other_species"])), ""):
+        raise RowError(f"{row.where}: {name} may be a word or a banding code; write the bird's full name")
     try:
         verdict = values.parse_verdict(cell) if cell else "other" if other else blank
     except ValueError as error:

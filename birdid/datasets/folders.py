@@ -7,11 +7,13 @@ import msgspec
 
 from birdid.audio.find import as_unicode, find_audio
 from birdid.audio.metadata.neighbours import NameReader
+from birdid.datasets.columns import notes_on_codes
 from birdid.datasets.manifest import SPLITS
 from birdid.datasets.recording import Dataset
 from birdid.datasets.sidecars import describe
 from birdid.taxonomy.ebird import taxonomy
-from birdid.taxonomy.names import identify_call, is_unidentified, meanings
+from birdid.taxonomy.groups import is_unidentified
+from birdid.taxonomy.names import identify_call, meanings
 from birdid.taxonomy.species import Species
 
 _WRAPPERS = {"audio", "data", "recordings", "clips", "wav", "train_audio", "train_short_audio"}
@@ -41,12 +43,13 @@ def _folder_labels(name: str) -> list[tuple[Species, str]]:
 
 
 def read_class_folders(folder: Path) -> Dataset:
-    recordings, problems = [], []
+    recordings, problems, folder_names = [], [], set()
     names = NameReader()
     for path in find_audio([folder]):
         above = [as_unicode(name) for name in path.relative_to(folder).parent.parts]
         name, *inner = [name for name in above if name.lower() not in {*SPLITS, *_WRAPPERS}] or [""]
         split = next((SPLITS[name.lower()] for name in above if name.lower() in SPLITS), "")
+        folder_names.add(name)
         labels = _folder_labels(name) if name else []
         if not name or any(is_unidentified(species) for species, _ in labels):
             problems.append(f"{path}: not in a folder that is named after a species; left out")
@@ -60,4 +63,4 @@ def read_class_folders(folder: Path) -> Dataset:
                 describe(path, names), species=species, call_type=call_type, background=others, split=split
             )
         )
-    return Dataset(recordings, problems, len(problems))
+    return Dataset(recordings, problems + notes_on_codes(folder, folder_names), len(problems))

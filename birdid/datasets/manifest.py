@@ -23,13 +23,15 @@ from birdid.datasets.columns import (
     row_call_type,
     row_species,
     row_verdict,
+    table_notes,
 )
 from birdid.datasets.recording import Dataset, Recording
 from birdid.tables import values
 from birdid.tables.reader import Row, RowError, Table, heading_key, read_table
 from birdid.tables.time_and_place import Metadata
 from birdid.tables.writer import write_csv
-from birdid.taxonomy.names import identify, is_unidentified
+from birdid.taxonomy.groups import is_unidentified
+from birdid.taxonomy.names import identify
 from birdid.taxonomy.species import Species
 
 MANIFEST_NAME = "recordings.csv"
@@ -178,7 +180,7 @@ def read_manifest(path: Path) -> Dataset:
     """The rows as they stand: `split` is empty where the table names none."""
     table = read_table(path, COLUMNS, required=[tuple(SPECIES_COLUMNS)])
     foreign = is_foreign(table)
-    problems = list(table.problems)
+    problems = table.problems + table_notes(table)
     for heading in [] if foreign else table.unknown:
         close = difflib.get_close_matches(heading.lower(), [name for name in COLUMNS if name not in table], 1)
         hint = f"; did you mean {close[0]}?" if close else ""

@@ -13,7 +13,7 @@ from birdid.datasets.annotations import Event
 from birdid.datasets.recording import Dataset, Recording
 from birdid.datasets.timed import Labelled, past_the_end
 from birdid.errors import AudioError
-from birdid.taxonomy.names import is_unidentified
+from birdid.taxonomy.groups import is_unidentified
 from birdid.taxonomy.species import Species
 
 SHORTEST_S = 3.0

@@ -364,11 +364,10 @@ def _is_short_name(species: Species) -> bool:
 
 def is_word_as_code(text: str) -> bool:
     """WREN is the Wrentit's banding code, but may be a word typed in capitals."""
-    return (
-        text.strip().isupper()
-        and taxonomy().is_word(text)
-        and name_key(identify(text).name) != name_key(text)
-    )
+    if not (text.strip().isupper() and taxonomy().is_word(text)):
+        return False
+    taxa = taxonomy().named(text.strip())
+    return bool(taxa) and name_key(text) not in name_words(taxa[0].species.name)
 
 
 def one_record_each(names: Iterable[Species]) -> dict[Species, Species]:

@@ -43,3 +43,16 @@ def test_a_manifest_row_marked_wrong_holds_no_species(tmp_path):
         record(tmp_path / f"{name}.wav")
     (tmp_path / "recordings.csv").write_text("path,species,correct\na.wav,AMRO,\nb.wav,SOSP,no\n")
     assert classes(read_dataset(tmp_path)) == ["Turdus migratorius", None]
+
+
+def test_a_word_in_capitals_is_never_silently_a_code(tmp_path):
+    record(tmp_path / "WREN" / "a.wav", 9)
+    (tmp_path / "m.csv").write_text("path,common_name\nWREN/a.wav,WREN\n")
+    (tmp_path / "t.csv").write_text(
+        "start,end,species,other_species\n0,3,WREN,\n3,6,AMRO,CROW\n6,9,AMRO,NOCA\n"
+    )
+    for source in (tmp_path, tmp_path / "m.csv"):
+        assert "banding code of Wrentit" in read_dataset(source).problems[0]
+    refused, noted = read_dataset(tmp_path / "WREN" / "a.wav", tmp_path / "t.csv").problems
+    assert "CROW may be a word" in refused
+    assert "banding code of Wrentit" in noted
