@@ -74,7 +74,15 @@ def _preference(entry: Entry) -> tuple:
     stem, suffix = os.path.splitext(entry.path)  # noqa: PTH122
     closeness = _LOSSLESS.index(suffix.lower()) if suffix.lower() in _LOSSLESS else len(_LOSSLESS)
     context = entry.context
-    unknown = (not context.site, not entry.metadata.header.start, not context.start, context.latitude is None)
-    is_gone = not os.path.lexists(entry.path)
-    quality = closeness, -entry.sample_rate
-    return -round(entry.duration_s), is_gone, *unknown, *quality, len(stem), natural_key(entry.path)
+    return (
+        -round(entry.duration_s),
+        not context.site,
+        not os.path.lexists(entry.path),
+        not entry.metadata.header.start,
+        not context.start,
+        context.latitude is None,
+        closeness,
+        -entry.sample_rate,
+        len(stem),
+        natural_key(entry.path),
+    )

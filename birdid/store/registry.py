@@ -10,6 +10,7 @@ from collections.abc import Container, Iterable
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from birdid.files import fingerprint
 from birdid.sites.context import RecordingContext
 from birdid.store.database import DamageError, Database
 from birdid.store.duplicates import clock_reading, could_be_one, is_soundless, same_source
@@ -91,7 +92,8 @@ class Registry:
         """
         if earlier:
             entry.id = earlier.id
-            self._holders.pop(earlier.recording_id, None)
+            if self._holders.get(earlier.recording_id) == earlier.id:
+                del self._holders[earlier.recording_id]
         if entry.status == "failed":
             return
         new = _Sighting(entry, spectra)
@@ -101,7 +103,7 @@ class Registry:
         for known in matches:
             if holder := self._holders.get(known.recording_id):
                 twins.append(self._store.entry(holder))
-            elif known.path == entry.path or known.path not in self._named:
+            elif known.path == entry.path or known.path not in self._named or _is_gone(known):
                 free.append(known)
 
         gone = next((twin for twin in twins if _is_replaced_by(twin, entry)), None)
@@ -159,6 +161,7 @@ class Registry:
     def _note(self, entry: Entry, spectra: bytes) -> None:
         essentials = Entry(
             path=entry.path,
+            fingerprint=entry.fingerprint,
             audio_checksum=entry.audio_checksum,
             recording_id=entry.recording_id,
             former_ids=entry.former_ids,
@@ -269,9 +272,12 @@ def _may_repeat(twin: Entry, entry: Entry) -> bool:
     return beside or all(header.recorder_id and header.start for header in headers)
 
 
+def _is_gone(known: Entry) -> bool:
+    """Also if another file has taken its place, as the next card's does."""
+    return fingerprint(known.path) != known.fingerprint
+
+
 def _is_replaced_by(twin: Entry, entry: Entry) -> bool:
     """Whether a stored file is gone, and all of its sound is in this one."""
     is_whole = entry.duration_s >= twin.duration_s - _CODEC_PADDING_S
-    return (
-        is_whole and could_be_one(twin, entry) and _may_repeat(twin, entry) and not os.path.lexists(twin.path)
-    )
+    return is_whole and could_be_one(twin, entry) and _may_repeat(twin, entry) and _is_gone(twin)

@@ -124,6 +124,17 @@ def test_other_audio_gets_another_id_and_the_first_its_own_back(season):
     assert seen[0] == seen[2] != seen[1]
 
 
+@pytest.mark.parametrize("archive", ["archive", "older"])  # It is analysed before the card, or after.
+def test_an_id_follows_its_sound_when_the_next_card_takes_its_path(season, archive):
+    write(season, "card/0001.wav", sound(1))
+    season.run()
+    [before] = ids(season)
+    (season.audio / "card").rename(season.audio / archive)
+    write(season, "card/0001.wav", sound(2))
+    season.run()
+    assert (ids(season)[before], list(statuses(season).values())) == (f"{archive}/0001.wav", ["ok", "ok"])
+
+
 def test_ids_follow_from_the_sound_where_nothing_else_is_left(season):
     write(season, f"{NAME}.wav", sound())
     season.run()
