@@ -1,6 +1,6 @@
 """Each species' threshold and precision, as the verdicts that stand now give them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -16,7 +16,6 @@ from birdid.evidence.precision import (
     fit_threshold,
     precision_at,
     sample_of,
-    score_counts,
     step_of,
 )
 from birdid.evidence.rows import RIGHT
@@ -36,6 +35,7 @@ from birdid.taxonomy.species import Species
 PLOTS_NAME = "calibration.html"
 WRONG_TO_REJECT = 10
 """So many wrong detections and no right one show that the model is wrong about a species."""
+_FILES_AT_ONCE = 1000
 
 Origin = Literal["default", "fitted", "typed", "brought"]
 """A "brought" threshold was given to `predict`, from another survey."""
@@ -168,11 +168,10 @@ class Calibrator:
         right = sum(one.verdict == "right" for one in decided)
         rejected = rejected or _is_always_wrong(decided, default)
 
-        rows = judged_rows(self._random(index, judgements, heads))
+        self.count_scores({index: judgements})
+        _, counts = self._counts.get(index, (0, np.zeros(STEPS + 1, int)))
+        rows = judged_rows(_random(judgements, heads, default, int(counts[step_of(default) :].sum())))
         sample = sample_of(rows, rows["verdict"] == RIGHT)
-        counts = np.zeros(STEPS + 1, int)
-        if len(rows) >= LEAST_VERDICTS:
-            counts = self._score_counts(index, min(default, sample.scores.min()))
         fit = self._fit(index, sample, counts, precision)
         if rejected:
             fit = Fit(fit.right, fit.wrong, problem="rejected", enough=True)
@@ -185,7 +184,7 @@ class Calibrator:
             origin, threshold = "typed", typed
         elif fit.threshold is not None:
             origin, threshold = "fitted", fit.threshold
-        low, high = precision_at(threshold, fit, sample, counts, default) or (None, None)
+        low, high = precision_at(threshold, fit, sample, counts, default)
         return SpeciesCalibration(
             species=species,
             right=right,
@@ -203,41 +202,49 @@ class Calibrator:
             heads=heads,
         )
 
-    def _random(self, index: int, judgements: Sequence[Judgement], heads: str) -> list[Judgement]:
-        """Those that estimate precision: drawn at random from the scores now in force, so never fitted on.
-
-        Where every detection has been judged, it does not matter in what order.
-        """
-        default = self.defaults[index]
-        fresh = [
-            one for one in judgements if one.is_window and any(v.label.heads == heads for v in one.votes)
-        ]
-        detected = sum(one.confidence >= default for one in fresh)
-        is_census = detected >= LEAST_VERDICTS and detected >= self._detections(index)
-        return [
-            one
-            for one in fresh
-            if one.verdict != "unsure"
-            and (one.is_sampled(heads) or (is_census and one.confidence >= default))
-        ]
-
-    def _detections(self, index: int) -> int:
-        default = float(self.defaults[index])
-        return int(self._score_counts(index, default)[step_of(default) :].sum())
-
-    def _score_counts(self, index: int, lowest: float) -> np.ndarray:
-        step = int(step_of(lowest))
-        if index not in self._counts or step < self._counts[index][0]:
-            cutoffs = np.full(len(self.defaults), step / STEPS)
-            rows = self._results.scan(Filter(species=[self._results.species[index]]), cutoffs)
-            self._counts[index] = step, score_counts(rows["confidence"])
-        return self._counts[index][1]
+    def count_scores(self, judgements: Mapping[int, Sequence[Judgement]]) -> None:
+        """Reads the scores that these species' fits will need, in one pass for all of them."""
+        steps = {}
+        for index, own in judgements.items():
+            if len(own) >= LEAST_VERDICTS:
+                windows = (one for one in own if one.is_window)
+                sampled = (
+                    one.confidence for one in windows if any(v.label.picked == "sample" for v in one.votes)
+                )
+                step = int(step_of(min([self.defaults[index], *sampled])))
+                if index not in self._counts or step < self._counts[index][0]:
+                    steps[index] = step
+        if not steps:
+            return
+        cutoffs, rank = np.full(len(self.defaults), np.inf), np.zeros(len(self.defaults), int)
+        cutoffs[[*steps]], rank[[*steps]] = np.array([*steps.values()]) / STEPS, np.arange(len(steps))
+        counts, files = np.zeros(len(steps) * (STEPS + 1), int), np.arange(len(self._results.files))
+        for places in np.array_split(files, len(files) // _FILES_AT_ONCE + 1):
+            rows = self._results.scan(Filter(), cutoffs, places)
+            cells = rank[rows["species"]] * (STEPS + 1) + step_of(rows["confidence"])
+            counts += np.bincount(cells, minlength=len(counts))
+        for (index, step), own_counts in zip(steps.items(), counts.reshape(len(steps), -1), strict=True):
+            self._counts[index] = step, own_counts
 
     def _fit(self, index: int, sample: Sample, counts: np.ndarray, precision: float) -> Fit:
         key = (precision, *(part.tobytes() for part in sample))
         if index not in self._fits or self._fits[index][0] != key:
             self._fits[index] = key, fit_threshold(sample, counts, float(self.defaults[index]), precision)
         return self._fits[index][1]
+
+
+def _random(judgements: Sequence[Judgement], heads: str, default: float, detections: int) -> list[Judgement]:
+    """Those that estimate precision: drawn at random from the scores now in force, so never fitted on.
+
+    Where all the `detections` have been judged, it does not matter in what order.
+    """
+    fresh = [one for one in judgements if one.is_window and any(v.label.heads == heads for v in one.votes)]
+    is_census = sum(one.confidence >= default for one in fresh) >= max(detections, LEAST_VERDICTS)
+    return [
+        one
+        for one in fresh
+        if one.verdict != "unsure" and (one.is_sampled(heads) or (is_census and one.confidence >= default))
+    ]
 
 
 def _is_always_wrong(decided: Sequence[Judgement], default: float) -> bool:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import groupby
 from threading import RLock
 from typing import Any, get_args
@@ -11,7 +11,7 @@ from typing import Any, get_args
 from msgspec.structs import replace
 
 from birdid.errors import BirdidError, UsageError
-from birdid.evidence.votes import SAME_TIME_S, Judgement, Vote, judge_recording, score_at
+from birdid.evidence.votes import SAME_TIME_S, Judgement, SpeciesWindows, Vote, judge_recording
 from birdid.store.labels import Label, LabelLog, Picked, Rejection, Said, Verdict
 from birdid.store.reader import Results
 from birdid.store.records import SurveyFile
@@ -47,6 +47,7 @@ class Labelling:
             """By species and site."""
             self._judged: dict[int, dict[int, list[Judgement]]] = defaultdict(dict)
             """By species and file."""
+            self._ever_labelled: set[int] = set()
             self._judged_species: dict[int, set[int]] = defaultdict(set)
             for name in ("_number_by_id", "_names"):
                 vars(self).pop(name, None)
@@ -95,7 +96,10 @@ class Labelling:
         """The reviewers' votes on each window or span, and their outcome."""
         with self._current():
             indices = list(self._judged) if species is None else self._indices(species)
-            return [one for index in indices for own in self._judged[index].values() for one in own]
+            return [one for index in indices for one in self._judgements_of(index)]
+
+    def _judgements_of(self, index: int) -> list[Judgement]:
+        return [one for own in self._judged.get(index, {}).values() for one in own]
 
     def presence(self) -> list[Label]:
         """For learning: a "right" or a "wrong" label for each species and span, after the reviewers' vote."""
@@ -244,11 +248,10 @@ class Labelling:
     def _with_scores(self, labels: list[Label]) -> Iterator[Label]:
         for recording_id, own in groupby(labels, lambda label: label.recording_id):
             scores = self.results.scores(self._file(recording_id))
+            windows = cache(partial(SpeciesWindows, scores))
             for label in own:
-                windows = scores[
-                    scores["species"] == self._species_index.get(label.species.scientific_name, -1)
-                ]
-                yield replace(label, confidence=score_at(windows, label.start_s, label.end_s))
+                index = self._species_index.get(label.species.scientific_name, -1)
+                yield replace(label, confidence=windows(index).score_at(label.start_s, label.end_s))
 
     def _write(self, said: Sequence[Said], as_one: bool = False) -> list[Said]:
         said = [replace(one, with_previous=as_one and place > 0) for place, one in enumerate(said)]
@@ -319,6 +322,7 @@ class Labelling:
                 number = self.file_number(file)
                 _keep(self._labels[number], one.subject, one)
                 touched.add(number)
+                self._ever_labelled.add(index)
         for number in sorted(touched):
             self._judge(number)
 

@@ -95,21 +95,22 @@ def fit_threshold(sample: Sample, counts: np.ndarray, default: float, precision:
         return fit._replace(problem=f"{fit.wrong} of {total} were wrong", enough=total >= _ENOUGH)
 
     curves, lowest = _credible_curves(sample), _lowest_step(sample, default)
-    precisions = _precisions(curves, counts, lowest)[:, : step_of(scores.max()) - lowest + 1]
-    [chosen] = _first_reaching(_quantile_of_curves(precisions, 1 - ASSURANCE)[None], precision)
+    precisions = _precisions(curves, counts, lowest)[: step_of(scores.max()) - lowest + 1]
+    reached = precisions >= precision
+    chosen = _first_assured(precisions, reached, precision)
     if right == total and precision**total <= 1 - ASSURANCE:
         chosen = 0  # Without a wrong verdict, nothing speaks for one score over another.
     fit = fit._replace(curves=curves)
     if np.isinf(chosen):
-        is_sure = np.quantile(precisions.max(1), INTERVAL[1]) < precision
+        is_sure = np.quantile(precisions.max(0), INTERVAL[1]) < precision
         problem = f"no threshold reaches a precision of {precision * 100:g}%"
         return fit._replace(problem=problem, enough=total >= (_ENOUGH if is_sure else _PLENTY))
     if np.count_nonzero(step_of(scores) >= lowest + chosen) < LEAST_ABOVE:
         return fit._replace(problem="too few verdicts on high scores", enough=total >= _PLENTY)
 
-    ends = np.quantile(_first_reaching(precisions, precision), INTERVAL, method="nearest")
+    ends = np.quantile(np.where(reached.any(0), reached.argmax(0), np.inf), INTERVAL, method="nearest")
     low, high = min(ends[0], chosen), max(ends[1], chosen)
-    least, most = _interval(precisions[:, int(chosen)], sample)
+    least, most = _interval(precisions[int(chosen)], sample)
     margin = min(1 - precision, _MARGIN)
     return fit._replace(
         enough=total >= _ENOUGH and least >= precision - margin,
@@ -123,14 +124,16 @@ def fit_threshold(sample: Sample, counts: np.ndarray, default: float, precision:
 
 def precision_at(
     threshold: float, fit: Fit, sample: Sample, counts: np.ndarray, default: float
-) -> tuple[float, float] | None:
+) -> tuple[float | None, float | None]:
     """The interval of the precision that any threshold gives, if the sample covers it."""
+    if threshold == fit.threshold:
+        return fit.precision_low, fit.precision_high
     step = int(step_of(threshold))
     if fit.curves is None or step < _lowest_step(sample, default):
-        return None
+        return None, None
     if np.count_nonzero(step_of(sample.scores) >= step) < LEAST_ABOVE:
-        return None
-    return _interval(_precisions(fit.curves, counts, step)[:, 0], sample)
+        return None, None
+    return _interval(_precisions(fit.curves, counts, step)[0], sample)
 
 
 def _interval(precisions: np.ndarray, sample: Sample) -> tuple[float, float]:
@@ -147,23 +150,26 @@ def _lowest_step(sample: Sample, default: float) -> int:
 
 
 def _precisions(curves: np.ndarray, counts: np.ndarray, lowest: int) -> np.ndarray:
-    """(curve, threshold), for every step from `lowest` up. Single precision, as each verdict redoes it."""
+    """(threshold, curve), for every step from `lowest` up. In place, since each verdict has it done again."""
     downward = np.arange(STEPS, lowest - 1, -1)
-    scores, sizes = ((downward + 0.5) / STEPS).astype(np.float32), counts[downward].astype(np.float32)
-    expected_right = (chance_right(curves.astype(np.float32), scores) * sizes).cumsum(1)
-    return (expected_right / np.maximum(sizes.cumsum(), 1))[:, ::-1]
+    logits, sizes = _logit((downward + 0.5) / STEPS), counts[downward, None].astype(np.float32)
+    values = np.column_stack([np.ones(len(logits)), logits]).astype(np.float32) @ (curves.T / 2).astype(
+        np.float32
+    )
+    np.tanh(values, out=values)  # Twice the chance of being right, less 1.
+    values *= sizes
+    np.cumsum(values, axis=0, out=values)
+    values += sizes.cumsum(0)
+    values /= 2 * np.maximum(sizes.cumsum(0), 1)
+    return values[::-1]
 
 
-def _quantile_of_curves(precisions: np.ndarray, share: float) -> np.ndarray:
-    """As `np.quantile` over the first axis, which takes five times as long."""
-    ordered = np.sort(np.ascontiguousarray(precisions.T))
-    rank, part = divmod(share * (len(precisions) - 1), 1)
-    return (1 - part) * ordered[:, int(rank)] + part * ordered[:, int(rank) + 1]
-
-
-def _first_reaching(precisions: np.ndarray, wanted: float) -> np.ndarray:
-    reached = precisions >= wanted
-    return np.where(reached.any(1), reached.argmax(1), np.inf)
+def _first_assured(precisions: np.ndarray, reached: np.ndarray, wanted: float) -> float:
+    """The first step whose lower quantile is `wanted` or more. Counting spares most of them the sorting."""
+    for step in np.flatnonzero(np.count_nonzero(reached, axis=1) >= ASSURANCE * _DRAWS).tolist():
+        if np.quantile(precisions[step], 1 - ASSURANCE) >= wanted:
+            return step
+    return np.inf
 
 
 def _credible_curves(sample: Sample) -> np.ndarray:

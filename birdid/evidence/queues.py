@@ -10,7 +10,7 @@ import numpy as np
 from birdid.evidence.cells import Cell
 from birdid.evidence.rows import CONFIRMED, DAY_S, REJECTED, RIGHT, UNJUDGED, Detection, ranks
 from birdid.evidence.rule import EVERYTHING, Evidence
-from birdid.evidence.votes import judged_rows, positions_in, score_at
+from birdid.evidence.votes import SpeciesWindows, judged_rows, positions_in
 from birdid.store import queries
 from birdid.store.labels import SampledWindow
 from birdid.store.records import Filter, SurveyFile
@@ -219,8 +219,7 @@ def windows(
         if earlier := judged.get((evidence.file_number(file), round(start_s * 1000))):
             found.append(_detection(evidence, judged_rows(earlier)[0].tolist()))
         else:
-            scores = evidence.results.scores(file)
-            confidence = score_at(scores[scores["species"] == index], start_s, end_s)
+            confidence = SpeciesWindows(evidence.results.scores(file), index).score_at(start_s, end_s)
             found.append(Detection(file, start_s, end_s, species, confidence))
     return found
 

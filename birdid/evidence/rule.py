@@ -29,7 +29,6 @@ from birdid.evidence.rows import (
 )
 from birdid.evidence.votes import Judgement, judged_rows, positions_in
 from birdid.store import queries
-from birdid.store.labels import Label
 from birdid.store.reader import Results, open_results
 from birdid.store.records import Batch, Filter, SurveyFile
 from birdid.taxonomy.species import Species
@@ -38,6 +37,7 @@ from birdid.wording import counted
 EVERYTHING = Filter()
 
 _TABLES_KEPT = 4
+_FEW_SPECIES = 3
 
 
 class _Rule(NamedTuple):
@@ -187,8 +187,9 @@ class Evidence(Labelling):
         return self._scan(rule, only)
 
     def _scan(self, rule: _Rule, only: Filter) -> np.ndarray:
-        places = self._files_of(only.sites)
-        return self._apply(rule, self.results.scan(only, rule.cutoffs, places), only, places)
+        places = np.flatnonzero(self._is_at(only.sites))
+        stored = self.results.scan(only._replace(sites=None), rule.cutoffs, places)
+        return self._apply(rule, stored, only, places)
 
     def cells(self, only: Filter = EVERYTHING) -> list[Cell]:
         """Each species at each site where anything detected it, by site and name."""
@@ -223,14 +224,19 @@ class Evidence(Labelling):
                 indices = indices & set(self._indices(only.species))
             only = only._replace(species=[self._species[index] for index in indices])
         rule = self._rule(only)
-        for one in self._files_by_site if site is None else [site]:
-            if only.sites is None or one in only.sites:
+        sites = [
+            one
+            for one in self._files_by_site
+            if site in (None, one) and (only.sites is None or one in only.sites)
+        ]
+        is_small = indices is not None and len(indices) <= _FEW_SPECIES
+        for some in [sites] if is_small else [[one] for one in sites]:
+            rows = self._scan(rule, only._replace(sites=some))
+            for one in some:
                 for index in indices or ():
                     table.cells.pop((one, index), None)
-                rows = self._scan(rule, only._replace(sites=[one]))
-                for index, cell in site_cells(
-                    one, rows, self.results.files, self.local_starts, self._species
-                ):
+                own = rows if len(some) == 1 else rows.compress(self._is_at([one]).take(rows["file"]))
+                for index, cell in site_cells(one, own, self.results.files, self.local_starts, self._species):
                     table.cells[one, index] = cell
 
     def counted(self, only: Filter = EVERYTHING) -> np.ndarray:
@@ -300,12 +306,12 @@ class Evidence(Labelling):
             by_site[file.site_or_folder].append(number)
         return {site: np.array(by_site[site]) for site in sorted(by_site, key=natural_key)}
 
-    def _files_of(self, sites: Iterable[str] | None) -> np.ndarray:
-        if sites is None:
-            return np.arange(len(self.results.files))
-        return np.concatenate(
-            [np.empty(0, int), *(self._files_by_site.get(site, ()) for site in sites)]
-        ).astype(int)
+    def _is_at(self, sites: Iterable[str] | None) -> np.ndarray:
+        """For each of `results.files`."""
+        is_there = np.full(len(self.results.files), sites is None)
+        for site in self._files_by_site.keys() & set(sites or ()):
+            is_there[self._files_by_site[site]] = True
+        return is_there
 
     @contextmanager
     def _current(self) -> Iterator[None]:
@@ -334,10 +340,10 @@ class Evidence(Labelling):
         check_precision(precision)
         species, row = self._species[index], self._saved.rows.get(index)
         # A table that was copied here from another survey holds thresholds that no verdict of ours made.
-        is_own = row is not None and (row.is_typed or not (row.heads or self._was_labelled(species)))
+        is_own = row is not None and (row.is_typed or not (row.heads or index in self._ever_labelled))
         return self._calibrator.calibrate(
             index,
-            [one for own in self._judged[index].values() for one in own],
+            self._judgements_of(index),
             heads=self.heads_of(species),
             precision=precision,
             typed=row.threshold if row and is_own else None,
@@ -345,15 +351,10 @@ class Evidence(Labelling):
             apply_fitted=self._saved.is_calibrated,
         )
 
-    def _was_labelled(self, species: Species) -> bool:
-        name = species.scientific_name
-        return any(
-            isinstance(one, Label) and one.species.scientific_name == name for one in self.log.statements
-        )
-
     def _limits(self) -> dict[int, tuple[float | None, float | None, bool]]:
         """A species' own threshold in force, the score that makes it probable, and if it is rejected."""
-        limits = {}
+        limits, waiting = {}, set(self._reviewed()) - self._calibrations.keys()
+        self._calibrator.count_scores({index: self._judgements_of(index) for index in waiting})
         for index in self._reviewed():
             one = self._calibration(index)
             own = one.threshold if one.applied and one.origin in ("fitted", "typed") else None
@@ -405,11 +406,9 @@ class Evidence(Labelling):
         is_rejected = rule.rejected[classes]
         for index, sites in rule.rejected_at.items():
             own = np.flatnonzero(classes == index)
-            is_rejected[own] |= np.isin(rows["file"][own], self._files_of(sites))
+            is_rejected[own] |= self._is_at(sites)[rows["file"][own]]
         rows["status"][is_rejected & (rows["verdict"] != RIGHT)] = REJECTED
         if files is not None and missing.any():
-            missing &= np.isin(rule.judged["file"], files)
-            if only.sites is not None:
-                missing &= np.isin(rule.judged["file"], self._files_of(only.sites))
+            missing &= np.isin(rule.judged["file"], files) & self._is_at(only.sites)[rule.judged["file"]]
             rows = np.concatenate([rows, rule.judged[missing]])
         return rows if only.unexpected is None else rows[rows["unexpected"] == only.unexpected]

@@ -1,7 +1,9 @@
 """From the votes on one recording to one verdict on each window or span, however many reviewers spoke."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -70,60 +72,74 @@ def majority(verdicts: list[Verdict]) -> Verdict:
     return "right" if right > len(against) else against[-1]
 
 
+class _Span(NamedTuple):
+    start_s: float
+    end_s: float
+    confidence: float
+    unexpected: bool
+    is_window: bool = True
+
+
 def judge_recording(
-    file: int,
-    votes: Mapping[int, list[Vote]],
-    scores: np.ndarray,
-    least_detection: float,
+    file: int, votes: Mapping[int, list[Vote]], scores: np.ndarray, least_detection: float
 ) -> list[Judgement]:
     """`votes` are by species and oldest first. `scores` are all the recording's stored rows."""
     judgements = []
     for species, own in votes.items():
-        windows = scores[scores["species"] == species]
-        spans: dict[tuple, dict[str, Vote]] = defaultdict(dict)
+        windows = SpeciesWindows(scores, species)
+        spans: dict[_Span, dict[str, Vote]] = defaultdict(dict)
         for vote in own:
-            for span in _spans(vote, windows, least_detection):
+            for span in windows.spans_of(vote, least_detection):
                 spans[span].pop(vote.label.reviewer, None)
                 spans[span][vote.label.reviewer] = vote
-        for (start_s, end_s, *score), latest in spans.items():
+        for (start_s, end_s, confidence, unexpected, is_window), latest in spans.items():
             verdict = majority([vote.verdict for vote in latest.values()])
+            where = file, start_s, end_s, species
             judgements.append(
-                Judgement(file, start_s, end_s, species, *score, votes=(*latest.values(),), verdict=verdict)
+                Judgement(*where, confidence, unexpected, is_window, (*latest.values(),), verdict)
             )
     return judgements
 
 
-def _spans(vote: Vote, windows: np.ndarray, least_detection: float) -> list[tuple]:
-    """The windows that a vote is about, or else its own span: start, end, score, unexpected, is_window."""
-    label = vote.label
-    chosen = _same(windows, label.start_s, label.end_s)
-    if not chosen.any():
-        # A short call makes its window right, but a short silence does not make it wrong.
-        lengths = windows["end_s"] - windows["start_s"]
-        if vote.verdict == "right":
-            lengths = np.minimum(lengths, label.end_s - label.start_s)
-        chosen = _overlaps(windows, label.start_s, label.end_s) > lengths / 2
-        chosen &= windows["confidence"] >= least_detection
-    found = windows[chosen][["start_s", "end_s", "confidence", "unexpected"]].tolist()
-    if found:
-        return [(*window, True) for window in found]
-    return [(label.start_s, label.end_s, score_at(windows, label.start_s, label.end_s), False, False)]
+class SpeciesWindows:
+    """One species' stored scores in one recording."""
+
+    def __init__(self, scores: np.ndarray, species: int) -> None:
+        """`scores` are in order of time, as `Results.scores` gives them."""
+        self._rows = scores.compress(scores["species"] == species).tolist()
+
+    def score_at(self, start_s: float, end_s: float) -> float:
+        """That of the window with this span, or else of the best that reaches into it, or else 0."""
+        near = self._near(start_s, end_s)
+        return max((one.confidence for one in _same(near, start_s, end_s) or near), default=0.0)
+
+    def spans_of(self, vote: Vote, least_detection: float) -> list[_Span]:
+        """The window with the label's span, or else the detections that it covers, or else its own span."""
+        start_s, end_s = vote.label.start_s, vote.label.end_s
+
+        def covers(window: _Span) -> bool:
+            # A short call makes its window right, but a short silence does not make it wrong.
+            length_s = window.end_s - window.start_s
+            needed_s = (min(length_s, end_s - start_s) if vote.verdict == "right" else length_s) / 2
+            return min(window.end_s, end_s) - max(window.start_s, start_s) > needed_s
+
+        near = self._near(start_s, end_s)
+        return (
+            _same(near, start_s, end_s)
+            or [window for window in near if window.confidence >= least_detection and covers(window)]
+            or [_Span(start_s, end_s, self.score_at(start_s, end_s), unexpected=False, is_window=False)]
+        )
+
+    def _near(self, start_s: float, end_s: float) -> list[_Span]:
+        first = bisect_right(self._rows, start_s, key=itemgetter(2))
+        rows = self._rows[first : bisect_left(self._rows, end_s, key=itemgetter(1))]
+        return [
+            _Span(start, end, confidence, unexpected) for _, start, end, _, confidence, unexpected in rows
+        ]
 
 
-def _same(windows: np.ndarray, start_s: float, end_s: float) -> np.ndarray:
-    return (abs(windows["start_s"] - start_s) < SAME_TIME_S) & (abs(windows["end_s"] - end_s) < SAME_TIME_S)
-
-
-def _overlaps(windows: np.ndarray, start_s: float, end_s: float) -> np.ndarray:
-    return np.minimum(windows["end_s"], end_s) - np.maximum(windows["start_s"], start_s)
-
-
-def score_at(windows: np.ndarray, start_s: float, end_s: float) -> float:
-    """Of one species' windows: the one with this span, or else the best that reaches into it, or else 0."""
-    chosen = _same(windows, start_s, end_s)
-    if not chosen.any():
-        chosen = _overlaps(windows, start_s, end_s) > SAME_TIME_S
-    return float(windows["confidence"][chosen].max(initial=0))
+def _same(windows: list[_Span], start_s: float, end_s: float) -> list[_Span]:
+    return [one for one in windows if max(abs(one.start_s - start_s), abs(one.end_s - end_s)) < SAME_TIME_S]
 
 
 def judged_rows(judgements: Iterable[Judgement]) -> np.ndarray:

@@ -21,7 +21,8 @@ class Query:
     ) -> None:
         """`classes` counts the model's own species. `cutoffs` is infinite for those that are not wanted."""
         self._files, self._settings, self._only, self._cutoffs = files, settings, only, cutoffs
-        chosen = [place for place, file in enumerate(files) if selects(file, only)]
+        is_narrowed = only.sites is not None or only.first_date or only.last_date
+        chosen = [place for place, file in enumerate(files) if not is_narrowed or selects(file, only)]
         self.ids = np.array([files[place].id for place in chosen], int)
         self._places = np.full(self.ids.max(initial=0) + 2, -1)
         self._places[self.ids] = chosen
