@@ -145,9 +145,9 @@ def _species(evidence: "Evidence", given: list[str]) -> "list[Species]":
             listed, problems = read_species_list(Path(text), index)
             warn(problems)
             found += listed
-        elif (position := index.find(text, wider=True)) is not None:
+        elif positions := index.find_all(text):
             warn(filter(None, [index.caveat(text)]))
-            found.append(position)
+            found += positions
         else:
             raise UsageError(f"--species: {index.explain(text)}")
     return [evidence.species[position] for position in found]

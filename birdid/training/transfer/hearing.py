@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +73,7 @@ class Ear:
         return self._cached(("noise", seed), lambda: map(_rows, listen()))
 
     def _stretch(self, stretch: Segment) -> Heard:
-        path, start_s, end_s = stretch
+        path, start_s, end_s = Path(stretch.path), stretch.start_s, stretch.end_s
         shortest_s = _SHORTEST_TAIL * self._model.card.window_s
 
         def listen() -> Iterable[Heard]:
