@@ -163,7 +163,8 @@ def could_be(label: Species, species: Species) -> bool:
 def display(species: Species) -> str:
     if species.common_name in ("", species.scientific_name):
         return species.scientific_name
-    return f"{species.scientific_name} ({species.common_name})"
+    whole, call_type = call_type_of(species)
+    return f"{whole.scientific_name} ({whole.name}{', ' if call_type else ''}{call_type})"
 
 
 def _whole_species(part: Species) -> str | Species | None:
