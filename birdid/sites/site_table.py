@@ -40,8 +40,8 @@ COLUMNS = {
         "site code, station, station id, station code, location id, location, location code, plot, plot id",
         "point, point id, locality, name",
     ),
-    "deployment": _headings("deployment id, deployment name, deployment code"),
-    "folder": _headings("directory, dir, path, folder name, subfolder, card, card id, sd card, sd card id"),
+    "deployment": _headings("deployment id, deployment name, deployment code, card, card id, sd card, sd card id"),
+    "folder": _headings("directory, dir, path, folder name, subfolder"),
     "pattern": _headings("file pattern, name pattern, glob, file, files, filename"),
     "recorder": _headings(
         "recorder id, device, device id, serial, serial number, aru, aru id, prefix, camera id, sensor id",
@@ -207,7 +207,9 @@ def _elevation(row: Row) -> float | None:
 
 def _covariates(row: Row) -> dict[str, str]:
     cells = zip(row.table.headings, row.cells, strict=False)
-    return {heading: cell for heading, cell in cells if heading in row.table.unknown and _name(cell)}
+    # Beside a site's name, a column such as `location` may describe the place.
+    others = {*row.table.unknown, row.table.heading("site_id") if "site" in row.table else None}
+    return {heading: cell for heading, cell in cells if heading in others and heading and _name(cell)}
 
 
 def _position(row: Row) -> tuple[float | None, float | None]:
