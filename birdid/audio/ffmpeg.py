@@ -34,6 +34,7 @@ _LARGEST_OGG_PAGE = 65307
 _WARM_UP_S = 1.0
 _TOLERANCE_S = 0.05
 _LONGEST_GAP_S = 600
+_SCRAP_FRAMES, _MOST_SCRAPS = 64, 200
 _UNDECODABLE = "damaged: some of it cannot be decoded"
 
 
@@ -128,15 +129,21 @@ class FfmpegDecoder:
             self._promised_frames = _stated_mp3_frames(file, self.sample_rate)
 
     def read(self, start: int) -> Iterator[np.ndarray]:
-        rate = self.sample_rate
+        rate, filled, scraps = self.sample_rate, 0, 0
         with open_container(self._file) as container:
             stream = _sound_track(container)
             position = None if self._seek(container, start / rate - _WARM_UP_S) else 0
             for time_s, run in _runs(self._decode(container, stream)):
+                scraps += run.samples < _SCRAP_FRAMES
+                if scraps > _MOST_SCRAPS:  # Going on would take hours.
+                    raise FormatError("its times are damaged")
                 stated = position if time_s is None else round((time_s - self._origin_s) * rate)
                 if position is None:
                     position = start if stated is None else min(stated, start)
-                if stated is not None and _TOLERANCE_S < (stated - position) / rate < _LONGEST_GAP_S:
+                # A damaged header can put a gap after every frame, so silence may not outgrow the sound.
+                longest_gap_s = _LONGEST_GAP_S + min((position - 2 * filled) / rate, 0)
+                if stated is not None and _TOLERANCE_S < (stated - position) / rate < longest_gap_s:
+                    filled += stated - position
                     self.damage["damaged"] = "damaged: missing stretches count as silence, so times stay true"
                     step = BLOCK_SAMPLES // self.channels
                     for first in range(max(position, start), stated, step):

@@ -40,7 +40,9 @@ COLUMNS = {
         "site code, station, station id, station code, location id, location, location code, plot, plot id",
         "point, point id, locality, name",
     ),
-    "deployment": _headings("deployment id, deployment name, deployment code, card, card id, sd card, sd card id"),
+    "deployment": _headings(
+        "deployment id, deployment name, deployment code, card, card id, sd card, sd card id"
+    ),
     "folder": _headings("directory, dir, path, folder name, subfolder"),
     "pattern": _headings("file pattern, name pattern, glob, file, files, filename"),
     "recorder": _headings(

@@ -147,3 +147,13 @@ def test_true_times_map_to_the_samples_that_a_triggered_file_stores(tmp_path):
     stored_s = stored_times(path).of(np.array([0.5, 11, 12, 99]))
     np.testing.assert_allclose(stored_s, [0.5, 1 + marker_s, 2 + marker_s, 3 + marker_s])
     assert stored_times(path.rename(tmp_path / "plain.wav")) is None
+
+
+def test_a_damaged_header_cannot_make_endless_silence(tmp_path):
+    path = encode(tmp_path / "a.caf", chirp(2), "pcm_s16le")
+    content = bytearray(path.read_bytes())
+    content[40:44] = (300).to_bytes(4)  # frames in a packet
+    path.write_bytes(content)
+    with open_audio(path) as audio:
+        assert sum(map(len, audio.blocks())) < 700 * RATE
+    assert audio.partial

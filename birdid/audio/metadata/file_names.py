@@ -116,6 +116,9 @@ _ISO_POSITION = r"(?:^|[\[(_ ])([+-]\d\d?(?:\.\d+[+-]\d{1,3}\.\d|[+-]\d{3}(?!\d)
 _HEXADECIMAL = re.compile(r"0{8}|(?!\d{8})[056][0-9A-F]{7}")
 _UNIX_TIME = re.compile(r"([A-Za-z][-_A-Za-z ]*)?(1[4-9]\d{8})(?:\.?\d{3})?")
 _PIXEL_PHONE = "PXL_"
+_USUAL_NAME = re.compile(
+    rf"(?!(?i:PXL|UTC|GMT))((?:[A-Za-z][A-Za-z0-9]*_)?){_YEAR}{_TWO * 2}_{_TWO * 3}T?", re.ASCII
+)
 _AUDIOMOTH_NAME = re.compile(r"[0-9A-F]{16}_\d{8}_\d{6}T?|(?:.*_)?\d{8}_\d{6}T")
 _CHANNELS = re.compile(r"_+(?:0\+1|[01]_|-[01]-)_$")
 
@@ -141,6 +144,9 @@ def name_metadata(stem: str, parsed: ParsedName | None = None) -> SourceMetadata
 
 
 def parse_name(stem: str) -> ParsedName:
+    # Most names of a season, without the search below.
+    if (usual := _USUAL_NAME.fullmatch(stem)) and (start := moment(usual.groups()[1:], None, None)):
+        return ParsedName({"ymd": start}, True, prefix=usual[1])
     if _HEXADECIMAL.fullmatch(stem):
         return _unix_time(int(stem, 16), "")
     for layout, date in _dates(stem):

@@ -147,6 +147,7 @@ class NameReader:
     def __init__(self, date_order: DateOrder | None = None) -> None:
         self._date_order, self._today = date_order, datetime.date.today()
         self._folder = lru_cache(maxsize=64)(lambda path, daily=False: _Folder(path, daily, self._today))
+        self._card = lru_cache(maxsize=8)(self._folders_of)
 
     def read(self, path: str | Path, header: SourceMetadata) -> NameReading:
         folder_path, name = os.path.split(path)
@@ -157,9 +158,11 @@ class NameReader:
         if not parsed.readings:
             return NameReading(parsed.place)
         start, open_readings = self._choose_order(parsed, folders)
-        stated = name_metadata(stem, parsed)._replace(start=None)
+        stated = name_metadata(stem, parsed)
         if start is None or not parsed.has_time:
-            return NameReading(stated, start and start.date(), parsed.has_time, open_readings)
+            return NameReading(
+                stated._replace(start=None), start and start.date(), parsed.has_time, open_readings
+            )
         if parsed.zone_may_be_counter and folders[0].offsets_are_counters:
             start = start.replace(tzinfo=None)
         stated = stated._replace(start=start)
@@ -174,7 +177,7 @@ class NameReader:
             overrules_header=_is_a_piece(name, start, header, folders[0]),
         )
 
-    def _card(self, path: str) -> list[_Folder]:
+    def _folders_of(self, path: str) -> list[_Folder]:
         """The file's own folder, and the one above it."""
         above, name = os.path.split(os.path.abspath(path))  # noqa: PTH100 (Path would double the time)
         return [self._folder(path), self._folder(above, bool(_DAILY_FOLDER.fullmatch(name)))]
@@ -183,6 +186,8 @@ class NameReader:
         self, parsed: ParsedName, folders: list[_Folder]
     ) -> tuple[datetime.datetime | None, tuple[datetime.datetime, ...]]:
         """The likeliest start, if one is, and all that are possible if there are several."""
+        if len(parsed.readings) == 1:
+            return next(iter(parsed.readings.values())), ()
         if self._date_order in parsed.readings:
             return parsed.readings[self._date_order], ()
         readings = _believable(parsed, self._today) or dict([next(iter(parsed.readings.items()))])
