@@ -86,7 +86,7 @@ def analyse_all(
 ) -> Iterator[list[Analysis]]:
     """Empties `jobs`. Twice a second it yields the finished ones, if any, in order."""
     reduce = partial(analyse, calibration=calibration, floor=floor)
-    segments = [Segment(job.entry.path, size=job.entry.size, about=job) for job in jobs]
+    segments = (Segment(job.entry.path, size=job.entry.size, about=job) for job in jobs)
     for finished in runner.batches(reduce, segments, progress):
         pairs = [(jobs.popleft(), one) for one in finished]
         yield [failure(job, one.reason) if isinstance(one, AudioError) else one for job, one in pairs]
