@@ -1,6 +1,6 @@
 """Whole `birdid predict` processes under a season's load, each beside a tenth of it. Linux only.
 
-    python benchmarks/season.py [--only long files scores kills] [--scale 1] [--folder SCRATCH]
+    python benchmarks/season.py [--only long files scores kills embeddings] [--scale 1] [--folder SCRATCH]
 
 The model is the tests' tone model, which costs almost nothing, so that the time is the engine's. Files of a
 site are hard links to one recording, so the disk hardly counts. The 15-hour file needs 5.2 GB in SCRATCH.
@@ -126,11 +126,29 @@ def kills(folder: Path, count: int, files: int) -> None:
         sys.exit(1)
 
 
+def embeddings(folder: Path, model: str, minutes: int) -> None:
+    """What keeping them costs a real model: the best of three runs each way, on files of a minute."""
+    apart(write_season, folder, minutes, 60, False, 48_000)
+    results, seconds, sizes = folder / "results", {True: [], False: []}, {}
+    for keep in (True, False) * 3:
+        shutil.rmtree(results, ignore_errors=True)
+        options = ("-o", results, "--model", model, *["--no-embeddings"] * (not keep))
+        seconds[keep].append(timed(command(folder, *options), folder / "log").cpu_seconds)
+        sizes[keep] = sum(path.stat().st_size for path in results.iterdir())
+    size = (sizes[True] - sizes[False]) / 1e6 * 60 / minutes
+    print(
+        f"\nEmbeddings: {size:.2f} MB an hour. CPU seconds with: {seconds[True]}, without: {seconds[False]}"
+    )
+    print(f"They add {min(seconds[True]) / min(seconds[False]) - 1:.1%}.")
+    shutil.rmtree(folder)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", default=["long", "files", "scores", "kills"])
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--folder")
+    parser.add_argument("--model", default="birdnet-2.4", help="for --only embeddings")
     options = parser.parse_args()
     print("| Load | Run | Seconds | CPU seconds | Peak memory (MB) | First row in a pipe (s) |")
     print("|---|---|---|---|---|---|")
@@ -143,6 +161,8 @@ def main() -> None:
         for size in sizes * ("scores" in options.only):
             files = round(10_000 * size)
             measure(folder, f"{files * 10 * CROWD:,} scores in {files:,} files", files, 30, True)
+        if "embeddings" in options.only:
+            embeddings(folder, options.model, round(60 * options.scale))
         if "kills" in options.only:
             kills(folder, 50, round(400 * options.scale))
 

@@ -101,7 +101,7 @@ class Pipeline:
             except AudioError as error:
                 results.append(error.with_traceback(None))
             scored._abandoned, scored.share_done = True, 1
-            scored._pieces = ()
+            scored._pieces, scored._recordings, scored.signature = (), [], None  # Its task may wait a while.
         return results
 
     def _read(self, scored: ScoredSegment) -> Iterator[_Piece]:
