@@ -68,7 +68,7 @@ _LAYOUTS = (
     DateLayout(_separated(_TWO, _TWO, _TWO), _ANY_ORDER, needs_time=True),
 )
 
-_HALF = r"(?:[\s_-]?(?P<half>[AaPp])\.?[Mm](?![A-Za-z]))?"
+_HALF = r"(?:[\s_-]?(?P<half>[AaPp])\.?[Mm](?![0-9A-Za-z]))?"  # `AM01` is a recorder
 _COLON = r"[-_.:\ua789\u2236 ]"
 _MARKED = (
     rf"(?P<hour>\d\d?)(?:{_COLON}|[hH時时시] ?)(?P<minute>\d\d)"
