@@ -1,5 +1,7 @@
 """The entry point: finds the command, and turns failures into messages and exit codes."""
 
+import atexit
+import gc
 import importlib
 import io
 import keyword
@@ -89,6 +91,10 @@ def main(arguments: list[str] | None = None) -> None:
     command = words[0] if words else None
     # birdid keeps every core busy itself; BLAS threads of numpy's would only compete with it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if arguments is None:
+        # Searching the imported modules for cycles takes a seventh of a second, as they load and at the exit.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     _write_utf8()
     try:
         if command == "predict":

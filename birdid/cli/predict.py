@@ -1,5 +1,6 @@
 import logging
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from time import perf_counter
 from typing import Annotated, Any
@@ -103,14 +104,26 @@ def predict(
 
 
 def _run(recordings: list[str], options: dict[str, Any]) -> bool:
-    from birdid.cli import predict_output, predict_summary
     from birdid.cli.models import offer_birdnet
-    from birdid.survey.folder import has_store
-    from birdid.survey.predict import predict
+    from birdid.models import catalog
 
-    if options["model"] is None and not has_store(options["output"]):
+    model, output = options["model"], options["output"]
+    if model is None and output and output.exists():
+        from birdid.survey.folder import has_store
+
+        folder_decides = has_store(output)
+    else:
+        folder_decides = False
+    if model is None and not folder_decides:
         offer_birdnet()
     began = perf_counter()
+    with ThreadPoolExecutor(1) as loader:  # The model loads while the rest is imported.
+        device = "cpu" if options["scheduler"] else options["device"]
+        loading = None if folder_decides else loader.submit(catalog.load, model, device)
+        from birdid.cli import predict_output, predict_summary
+        from birdid.survey.predict import predict
+    if loading and not loading.exception():  # `predict` explains a failure, after any mistake in the options.
+        options["model"] = loading.result()
     show = predict_output.TerminalTable() if sys.stdout.isatty() else predict_output.PipedRows()
     logging.disable(logging.ERROR)  # Dask logs a traceback for each failure that we explain in a line.
     try:

@@ -12,8 +12,8 @@ import numpy as np
 
 from birdid.audio.stream import AudioStream, open_audio
 from birdid.errors import AudioError
-from birdid.inference.scorer import ChunkOutputs, RecordingScorer, Scorer, WindowOutputs
-from birdid.inference.windows import CHUNK_SAMPLES, CHUNK_WINDOWS, Chunk
+from birdid.inference.scorer import ChunkOutputs, RecordingScorer, Scorer
+from birdid.inference.windows import CHUNK_SAMPLES, CHUNK_WINDOWS, Chunk, WindowOutputs
 from birdid.parallel import available_cores, map_ahead
 
 Result = TypeVar("Result")

@@ -6,6 +6,9 @@ import soxr
 from birdid.inference.windows import padded_windows
 from birdid.models.card import Frontend
 
+FULL_BAND_RATE = 16_000
+"""Under this sample rate, much birdsong lies above what a recording can hold."""
+
 _NEARLY_FULL_BAND = 0.75
 
 
@@ -43,3 +46,18 @@ def _interpolate(rows: np.ndarray, out: np.ndarray) -> None:
         spectra[:, -1] /= 2  # The highest bin stood for a positive and a negative frequency.
     # Unscaled, numpy transforms float32 in double precision.
     np.fft.irfft(spectra * np.float32(out.shape[1]), out.shape[1], out=out)
+
+
+def with_band_filled(windows: np.ndarray, band_share: float) -> np.ndarray:
+    """Windows in which only the lowest `band_share` of frequencies hold sound, with noise above that.
+
+    A network takes the edge of an empty band for a call, and noise in its place for other calls. It seldom
+    takes both for the same one.
+    """
+    spectra = np.fft.rfft(windows, norm="forward")
+    edge = band_share * spectra.shape[1]
+    level = np.median(np.abs(spectra[:, round(0.6 * edge) : round(0.85 * edge)]), axis=1, keepdims=True)
+    first = round(0.92 * edge)  # A recorder's own filter begins to cut here.
+    noise = np.random.default_rng(0).normal(0, 0.5**0.5, (spectra.shape[1] - first, 2)) @ [1, 1j]
+    spectra[:, first:] += level * noise
+    return np.fft.irfft(spectra, windows.shape[1], norm="forward") * (windows != 0)

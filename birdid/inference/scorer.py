@@ -10,8 +10,16 @@ import numpy as np
 from birdid.errors import UsageError
 from birdid.inference.channels import Channel, Downmixer, check_channel, distinct_signals, is_flat, mix
 from birdid.inference.pooling import LogMeanExp, OnePass
-from birdid.inference.resampling import network_windows
-from birdid.inference.windows import CHUNK_WINDOWS, Chunk, Windower, windows_per_chunk
+from birdid.inference.resampling import FULL_BAND_RATE, network_windows, with_band_filled
+from birdid.inference.thorough import Neighbourhood, combined, denoised
+from birdid.inference.windows import (
+    CHUNK_WINDOWS,
+    Chunk,
+    Windower,
+    WindowOutputs,
+    concatenate,
+    windows_per_chunk,
+)
 from birdid.models.card import AudioMember
 from birdid.models.frontends import network_input, passes_gate
 from birdid.models.logits import SILENCE_LOGIT, blend, log_odds
@@ -31,36 +39,10 @@ class ScoreOptions(NamedTuple):
     """In place of the model's own. A network covers a longer window with several, and pads a shorter one."""
 
 
-class WindowOutputs(NamedTuple):
-    start_s: np.ndarray
-    """From the start of what was read."""
-    end_s: np.ndarray
-    logits: np.ndarray
-    """(window, species)"""
-    embeddings: np.ndarray | None
-    """(window, feature). Those of a silent window are zero."""
-    model: int = 0
-    """Its position among a runner's models."""
-
-    def milliseconds(self) -> tuple[np.ndarray, np.ndarray]:
-        """Starts and ends. Ends are rounded down, so that none passes the end of the file."""
-        end_ms = (self.end_s * 1000 + 1e-6).astype(np.uint32)
-        return np.minimum(np.rint(self.start_s * 1000).astype(np.uint32), end_ms), end_ms
-
-
 class ChunkOutputs(NamedTuple):
     windows: WindowOutputs
     member_logits: list[np.ndarray]
-
-
-def concatenate(parts: Sequence[WindowOutputs]) -> WindowOutputs:
-    return WindowOutputs(
-        np.concatenate([part.start_s for part in parts]),
-        np.concatenate([part.end_s for part in parts]),
-        np.concatenate([part.logits for part in parts]),
-        None if parts[0].embeddings is None else np.concatenate([part.embeddings for part in parts]),
-        parts[0].model,
-    )
+    last: bool
 
 
 class Scorer:
@@ -99,63 +81,75 @@ class Scorer:
 
     def score_chunks(self, chunks: Sequence[tuple[Chunk, int]]) -> list[ChunkOutputs]:
         """Takes chunks of any recordings, each with its sample rate, and runs them as one batch."""
-        card = self.model.card
-        tracks = [distinct_signals(chunk.samples) for chunk, _ in chunks]
-        member_logits: list[list[np.ndarray]] = [[] for _ in chunks]
-        embeddings: list[np.ndarray | None] = [None] * len(chunks)
-        for member in card.audio:
-            cut = [
-                self._cut(member, signal, chunk.starts, rate)
-                for (chunk, rate), some in zip(chunks, tracks, strict=True)
-                for signal in some
-            ]
-            windows, audible = cut[0] if len(cut) == 1 else map(np.concatenate, zip(*cut, strict=True))
-            all_logits, all_embeddings = self._run(member, windows, audible)
-            rows = slice(0, 0)
-            for at, (chunk, _) in enumerate(chunks):
-                shape = (len(tracks[at]), len(chunk.starts), self._cover(member))
-                rows = slice(rows.stop, rows.stop + math.prod(shape))
-                logits = all_logits[rows].reshape(*shape, -1).max(axis=2)
-                member_logits[at].append(logits.max(axis=0))
-                if all_embeddings is not None:
-                    clearest = logits.max(axis=2).argmax(axis=0)
-                    of_each = all_embeddings[rows].reshape(*shape, -1).mean(axis=2)
-                    embeddings[at] = of_each[clearest, np.arange(len(chunk.starts))]
-        outputs = []
-        for (chunk, rate), logits_of, embedded in zip(chunks, member_logits, embeddings, strict=True):
+        card, outputs = self.model.card, []
+        by_member = [self._score_member(member, chunks) for member in card.audio]
+        for (chunk, rate), *members in zip(chunks, *by_member, strict=True):
             start_s = (chunk.offset + np.array(chunk.starts)) / rate
             end_s = np.minimum(start_s + self.window_s, (chunk.offset + len(chunk.samples)) / rate)
-            blended = blend(card.audio, logits_of, len(card.species))
-            outputs.append(ChunkOutputs(WindowOutputs(start_s, end_s, blended, embedded), logits_of))
+            logits = [own for own, _ in members]
+            embeddings = next((own for _, own in members if own is not None), None)
+            windows = WindowOutputs(start_s, end_s, blend(card.audio, logits, len(card.species)), embeddings)
+            outputs.append(ChunkOutputs(windows, logits, chunk.last))
         return outputs
 
     def classes(self, member: AudioMember) -> int:
         return len(self.model.card.species if member.classes is None else member.classes)
 
-    def _cover(self, member: AudioMember) -> int:
-        """How many of the member's windows it takes to cover one of ours."""
-        return math.ceil(self.window_s / member.window_s - 1e-9)
+    def _score_member(
+        self, member: AudioMember, chunks: Sequence[tuple[Chunk, int]]
+    ) -> list[tuple[np.ndarray, np.ndarray | None]]:
+        """For each chunk, the member's logits and embeddings of its windows.
 
-    def _cut(
-        self, member: AudioMember, signal: np.ndarray, starts: list[int], rate: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The member's windows at its own rate, and which of them hold any sound."""
-        length_s = min(member.window_s, self.window_s)
-        shifts = np.linspace(0, self.window_s - length_s, self._cover(member)) * rate
-        positions = np.add.outer(starts, shifts).ravel()
+        The network runs on every view of every signal, in as many of its own windows as cover one of ours.
+        Views are averaged. Of the signals and the covering windows, the highest logit counts.
+        """
+        cover = math.ceil(self.window_s / member.window_s - 1e-9)
+        views, shapes = [], []
+        for chunk, rate in chunks:
+            signals = [
+                self._views(member, signal, rate, chunk.starts, cover)
+                for signal in distinct_signals(chunk.samples)
+            ]
+            views += [view for of_signal in signals for view in of_signal]
+            shapes.append((len(signals), len(signals[0]), len(chunk.starts), cover))
+        windows, audible = views[0] if len(views) == 1 else map(np.concatenate, zip(*views, strict=True))
+        all_logits, all_embeddings = self._run(member, windows, audible)
+        outputs, rows = [], slice(0, 0)
+        for shape in shapes:
+            rows = slice(rows.stop, rows.stop + math.prod(shape))
+            logits, embeddings = all_logits[rows].reshape(*shape, -1), None
+            if self.options.thorough:
+                logits = combined(*np.split(logits, 2, axis=1))
+            logits = logits.mean(axis=1).max(axis=2)
+            if all_embeddings is not None:
+                of_plain_view = all_embeddings[rows].reshape(*shape, -1)[:, 0].mean(axis=2)
+                embeddings = of_plain_view[logits.max(axis=2).argmax(axis=0), np.arange(shape[2])]
+            outputs.append((logits.max(axis=0), embeddings))
+        return outputs
+
+    def _views(
+        self, member: AudioMember, signal: np.ndarray, rate: int, starts: list[int], cover: int
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The member's windows at its own rate, plain and altered, each with which of them hold any sound."""
+        frontend, length_s = member.frontend, min(member.window_s, self.window_s)
         length = round(length_s * rate)
+        positions = np.add.outer(starts, np.linspace(0, self.window_s - length_s, cover) * rate).ravel()
         audible = np.array([not is_flat(signal[at : at + length]) for at in positions.round().astype(int)])
-        windows = network_windows(signal, rate, positions, length_s, member.frontend)
-        if missing := round(member.window_s * member.frontend.sample_rate) - windows.shape[1]:
+        windows = network_windows(signal, rate, positions, length_s, frontend)
+        if missing := round(member.window_s * frontend.sample_rate) - windows.shape[1]:
             windows = np.pad(windows, ((0, 0), (0, missing)))
-        return windows, audible
+        views = [windows]
+        if rate < min(FULL_BAND_RATE, frontend.sample_rate) and frontend.kind == "waveform":
+            views.append(with_band_filled(windows, rate / frontend.sample_rate))
+        if self.options.thorough:
+            views += [denoised(view, frontend.sample_rate) for view in views]
+        return [(view, audible) for view in views]
 
     def _run(
         self, member: AudioMember, windows: np.ndarray, audible: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        embeds = member is self._embedder
         logits = np.full((len(windows), self.classes(member)), SILENCE_LOGIT, np.float32)
-        embeddings = np.zeros((len(windows), self._features), np.float32) if embeds else None
+        embeddings = []
         if not audible.all():
             windows = windows[audible]
         rows = np.flatnonzero(audible)
@@ -170,9 +164,15 @@ class Scorer:
                 scores = log_odds(scores)
             counts = passes_gate(inputs, member.frontend)[:, None] & np.isfinite(scores)
             logits[some] = np.where(counts, scores, SILENCE_LOGIT)
-            if embeddings is not None:
-                embeddings[some] = np.nan_to_num(embedded[0])
-        return logits, embeddings
+            embeddings += embedded
+        if member is not self._embedder:
+            return logits, None
+        of_all = np.zeros(
+            (len(audible), embeddings[0].shape[1] if embeddings else self._features), np.float32
+        )
+        if embeddings:
+            of_all[rows] = np.nan_to_num(np.concatenate(embeddings))
+        return logits, of_all
 
     def _run_graph(self, member: AudioMember, inputs: np.ndarray) -> list[np.ndarray]:
         names = [
@@ -196,15 +196,17 @@ class RecordingScorer:
     """One recording on its way through a `Scorer`: blocks become chunks, whose outputs return in order.
 
     Windows start at even steps until one reaches the end. That last one is scored however little it holds,
-    filled up with silence.
+    filled up with silence or, if thorough, moved back to end with the recording.
     """
 
     def __init__(self, scorer: Scorer, sample_rate: int, channels: int) -> None:
-        self._scorer, self._card = scorer, scorer.model.card
+        self._scorer, self._card, options = scorer, scorer.model.card, scorer.options
         size = round(scorer.window_s * sample_rate)
-        step = (scorer.window_s - scorer.options.overlap_s) * sample_rate
-        self._downmixer = Downmixer(scorer.options.channel, sample_rate, channels)
-        self._windower = Windower(size, step, windows_per_chunk(size, channels))
+        step = (scorer.window_s - options.overlap_s) * sample_rate
+        full_last = options.thorough and options.window_s is None
+        self._downmixer = Downmixer(options.channel, sample_rate, channels)
+        self._windower = Windower(size, step, windows_per_chunk(size, channels), full_last)
+        self._neighbourhood = Neighbourhood() if options.thorough else None
         self._pools = [LogMeanExp() for _ in self._card.audio]
         self._passes = {
             at: OnePass(scorer.model.graph(member.graph), member.frontend, member.geometry, sample_rate)
@@ -231,7 +233,10 @@ class RecordingScorer:
     def add(self, outputs: ChunkOutputs) -> Iterator[WindowOutputs]:
         for pool, logits in zip(self._pools, outputs.member_logits, strict=True):
             pool.add(logits)
-        yield outputs.windows
+        if self._neighbourhood:
+            yield from self._neighbourhood.add(outputs.windows, outputs.last)
+        else:
+            yield outputs.windows
 
     def logits(self) -> np.ndarray:
         """One for each species, once every chunk's outputs have been added."""

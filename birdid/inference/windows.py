@@ -1,6 +1,6 @@
-"""Cutting a stream of samples into windows, a few at a time."""
+"""Cutting a stream of samples into windows, a few at a time, and what a model makes of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 CHUNK_WINDOWS = 8
 CHUNK_SAMPLES = 4_000_000
 """Audio at a very high rate, or with many channels, has fewer windows in a chunk."""
+_MOST_MOVED = 5 / 6
+"""Of a step. Any further, and the last window would only repeat the one before."""
 
 
 class Chunk(NamedTuple):
@@ -19,6 +21,33 @@ class Chunk(NamedTuple):
     last: bool
 
 
+class WindowOutputs(NamedTuple):
+    start_s: np.ndarray
+    """From the start of what was read."""
+    end_s: np.ndarray
+    logits: np.ndarray
+    """(window, species)"""
+    embeddings: np.ndarray | None
+    """(window, feature). Those of a silent window are zero."""
+    model: int = 0
+    """Its position among a runner's models."""
+
+    def milliseconds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Starts and ends. Ends are rounded down, so that none passes the end of the file."""
+        end_ms = (self.end_s * 1000 + 1e-6).astype(np.uint32)
+        return np.minimum(np.rint(self.start_s * 1000).astype(np.uint32), end_ms), end_ms
+
+
+def concatenate(parts: Sequence[WindowOutputs]) -> WindowOutputs:
+    return WindowOutputs(
+        np.concatenate([part.start_s for part in parts]),
+        np.concatenate([part.end_s for part in parts]),
+        np.concatenate([part.logits for part in parts]),
+        None if parts[0].embeddings is None else np.concatenate([part.embeddings for part in parts]),
+        parts[0].model,
+    )
+
+
 def windows_per_chunk(size: int, channels: int) -> int:
     return min(CHUNK_WINDOWS, max(1, CHUNK_SAMPLES // (size * channels)))
 
@@ -26,7 +55,9 @@ def windows_per_chunk(size: int, channels: int) -> int:
 class Windower:
     """Windows of `size` samples start every `step` (which may be fractional), until one reaches the end."""
 
-    def __init__(self, size: int, step: float, per_chunk: int) -> None:
+    def __init__(self, size: int, step: float, per_chunk: int, full_last: bool = False) -> None:
+        """With `full_last`, the last window moves back to end with the stream, unless it adds very little."""
+        self._full_last, self._before = full_last, np.empty(0)
         self._size, self._step, self._per_chunk = size, step, per_chunk
         self._blocks: list[np.ndarray] = []
         self._window = 0
@@ -47,7 +78,7 @@ class Windower:
         starts = [self._start(self._window + index) - offset for index in range(windows)]
         chunk = Chunk(samples[: self._span(windows)], offset, starts, last)
         self._window += windows
-        self._blocks = [samples[self._start(self._window) - offset :]]
+        self._before, *self._blocks = np.split(samples, [self._start(self._window) - offset])
         return chunk
 
     def push(self, block: np.ndarray) -> Iterator[Chunk]:
@@ -59,7 +90,16 @@ class Windower:
     def finish(self) -> Iterator[Chunk]:
         if self._received:
             windows = next(n for n in range(1, self._per_chunk + 1) if self._span(n) >= self._held())
-            yield self._take(windows, last=True)
+            before, chunk = self._before, self._take(windows, last=True)
+            yield self._moved_back(chunk, before) if self._full_last else chunk
+
+    def _moved_back(self, chunk: Chunk, before: np.ndarray) -> Chunk:
+        missing = chunk.starts[-1] + self._size - len(chunk.samples)
+        needed = max(missing - chunk.starts[-1], 0)
+        if needed > len(before) or missing > _MOST_MOVED * self._step:
+            return chunk
+        samples = np.concatenate([before[-needed:], chunk.samples]) if needed else chunk.samples
+        return Chunk(samples, chunk.offset - needed, [*chunk.starts[:-1], len(samples) - self._size], True)
 
 
 def padded_windows(samples: np.ndarray, starts: list[int], size: int) -> np.ndarray:

@@ -130,7 +130,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     duplicate_of: int = 0
     """The id of the file that counts in its place."""
     status: Status = "failed"
-    faults: tuple[tuple[Fault | Literal["unreadable"], str], ...] = ()
+    faults: tuple[tuple[Fault | Literal["unreadable", "low_rate"], str], ...] = ()
     """The kind of each, and its words."""
     duration_s: float = 0.0
     sample_rate: int = 0

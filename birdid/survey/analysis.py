@@ -15,6 +15,7 @@ from birdid.audio.stream import LONGEST_DAYS, AudioStream
 from birdid.errors import AudioError
 from birdid.files import fingerprint
 from birdid.inference.embeddings import EmbeddingSpool, quantise
+from birdid.inference.resampling import FULL_BAND_RATE
 from birdid.inference.runner import Runner, ScoredSegment, Segment
 from birdid.models.card import Calibration
 from birdid.models.logits import SILENCE_LOGIT, confidence
@@ -48,6 +49,9 @@ def storable_metadata(path: str) -> FileMetadata:
 def note_audio(entry: Entry, audio: AudioStream, duration_s: float) -> None:
     entry.status = "partial" if audio.partial else "ok"
     entry.faults = tuple((kind, as_unicode(words)) for kind, words in audio.faults.items())
+    if (rate := audio.sample_rate) < FULL_BAND_RATE:
+        limit = f"at {rate / 1000:g} kHz it holds no sound above {rate / 2000:g} kHz"
+        entry.faults += (("low_rate", f"{limit}, so most songbirds are missed and names are less sure"),)
     entry.duration_s, entry.sample_rate, entry.channels = duration_s, audio.sample_rate, audio.channels
 
 

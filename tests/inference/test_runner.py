@@ -11,7 +11,8 @@ from birdid.errors import AudioError
 from birdid.inference import embeddings
 from birdid.inference.embeddings import EmbeddingSpool, quantise
 from birdid.inference.runner import Runner, ScoreOptions, Segment
-from birdid.inference.scorer import Scorer, concatenate
+from birdid.inference.scorer import Scorer
+from birdid.inference.windows import concatenate
 from birdid.models import catalog
 from birdid.models.graph import Graph
 from tests.tones import BLACKBIRD, GREAT_TIT, tone, tone_model

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from birdid.errors import BirdidError, UsageError
 from birdid.inference.scorer import ScoreOptions, Scorer
+from birdid.inference.thorough import denoised
 from birdid.inference.windows import Windower
 from birdid.models import catalog
 from birdid.models.prior import birdnet_week, is_expected, prior
@@ -46,6 +47,38 @@ def test_a_call_in_the_last_second_is_heard(model, overlap_s, rate):
     _, end_s, confidence = hear(model, tone(BLACKBIRD, 6.5, rate, start_s=6.1), rate, overlap_s=overlap_s)
     assert end_s[-1] == 6.5
     assert confidence[-1, 0] > 0.9 > confidence[0, 0]
+
+
+@given(st.integers(6, 20), st.integers(1, 4), st.lists(st.integers(0, 60), max_size=8))
+def test_a_full_last_window_ends_with_the_stream(size, per_chunk, block_sizes):
+    stream, windower = np.arange(sum(block_sizes)), Windower(size, size, per_chunk, full_last=True)
+    chunks = [chunk for block in np.split(stream, np.cumsum(block_sizes)) for chunk in windower.push(block)]
+    for chunk in windower.finish():
+        start = chunk.starts[-1]
+        last = chunk.samples[start : start + size].tolist()
+        assert last == stream[chunk.offset + start :].tolist()
+        assert len(last) == size or len(stream) < size or len(last) < size / 6
+    assert all(len(chunk.samples) == size * per_chunk for chunk in chunks)
+
+
+def test_denoising_turns_down_the_background_and_keeps_the_call():
+    call = tone(BLACKBIRD, 3, start_s=1, end_s=1.5)
+    noisy = call + np.random.default_rng(0).normal(0, 0.02, len(call)).astype(np.float32)
+    noisy[40_000:] = 0
+    [clean] = denoised(noisy[None], 16_000)
+    assert (clean - call).std() < 0.4 * (noisy - call).std()
+    assert not clean[40_000:].any()
+
+
+def test_thorough_lifts_a_faint_call_near_clear_ones_and_no_other(model):
+    faint = [tone(BLACKBIRD, 300, start_s=at_s, end_s=at_s + 3, level=0.02) for at_s in (30, 270)]
+    samples = tone(BLACKBIRD, 300, end_s=9) + sum(faint)
+    samples[33 * 16_000 : 36 * 16_000] = 0
+    plain, (start_s, _, thorough) = hear(model, samples)[2], hear(model, samples, thorough=True)
+    assert start_s.tolist() == list(range(0, 300, 3))
+    assert plain[10, 0] == pytest.approx(plain[90, 0], abs=0.001)
+    assert thorough[10, 0] > 1.2 * thorough[90, 0]
+    assert thorough[11].max() < 1e-9
 
 
 def test_digital_silence_is_not_scored(model):

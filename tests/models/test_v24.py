@@ -97,6 +97,13 @@ def test_the_graph_for_a_gpu_gives_the_same_answers(birdnet, real_recordings):
         np.testing.assert_allclose(ours, expected, atol=1e-3)
 
 
+def test_an_empty_band_gets_no_confident_name(cli, birdnet, shared_data):
+    path = shared_data.parent / "cases" / "audio" / "8khz.wav"
+    code, out, err = cli("predict", path, "--model", birdnet.path)
+    assert (code, len(out.splitlines())) == (0, 1)
+    assert "no sound above 4 kHz" in err
+
+
 def test_what_an_earlier_install_stored_belongs_to_this_one(birdnet):
     checksum = "0" * 64
     assert birdnet.has_identity(checksum, "birdnet-2.4", "2.4")
