@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from birdid.evaluation.evaluate import evaluate
     from birdid.models.catalog import load
     from birdid.survey.predict import predict
-    from birdid.training.train import train as train
+    from birdid.training.dispatch import train as train
 
 __all__ = ["BirdidError", "evaluate", "load", "predict"]  # `import *` must not need torch
 
@@ -22,7 +22,7 @@ _MODULES = {
     "evaluate": "evaluation.evaluate",
     "load": "models.catalog",
     "predict": "survey.predict",
-    "train": "training.train",
+    "train": "training.dispatch",
 }
 
 

@@ -19,6 +19,7 @@ from birdid.errors import BirdidError, UsageError
 # Each is a module of this package, with a function or a typer group of the same name.
 COMMANDS = {
     "Survey": ["predict", "export", "report", "review", "calibrate", "import", "species"],
+    "Search and learn": ["search", "learn"],
     "Models": ["models", "embed"],
     "Training": ["download", "preprocess", "train", "recipes", "evaluate", "ensemble"],
 }
@@ -108,5 +109,5 @@ def main(arguments: list[str] | None = None) -> None:
     except ModuleNotFoundError as error:
         if error.name not in TRAINING_PACKAGES:
             raise
-        without = "\nTeaching needs no torch: add --base birdnet-2.4" if command == "train" else ""
+        without = "\nTraining on top of a model needs no torch: add --base birdnet-2.4" if command == "train" else ""
         _fail(f'this needs {error.name}. In the birdid folder, run: pip install ".[train]"{without}', 1)

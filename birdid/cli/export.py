@@ -7,6 +7,7 @@ import typer
 from typer import Option
 
 from birdid.cli.console import progress_bar, say, warn
+from birdid.cli.filters import typed_sites, typed_species
 from birdid.cli.options import AudioFolder, ResultsFolder
 from birdid.errors import UsageError
 
@@ -113,8 +114,8 @@ def export(
         raise UsageError(f"--from {first_date} is after --to {last_date}")
     with open_evidence(folder, audio) as evidence:
         only = Filter(
-            species=_species(evidence, species) if species else None,
-            sites=_sites(evidence.results, site) if site else None,
+            species=typed_species(evidence, species) if species else None,
+            sites=typed_sites(evidence.results, site) if site else None,
             first_date=first_date,
             last_date=last_date,
             min_confidence=min_confidence,
@@ -133,33 +134,3 @@ def _summarise(outcome: "Outcome", rows_are: str) -> None:
     warn(outcome.failures)
     if outcome.failures:
         raise typer.Exit(1)
-
-
-def _species(evidence: "Evidence", given: list[str]) -> "list[Species]":
-    from birdid.datasets.species_list import read_species_list
-    from birdid.taxonomy.names import NameIndex
-
-    index, found = NameIndex(evidence.species), []
-    for text in given:
-        if Path(text).is_file():
-            listed, problems = read_species_list(Path(text), index)
-            warn(problems)
-            found += listed
-        elif positions := index.find_all(text):
-            warn(filter(None, [index.caveat(text)]))
-            found += positions
-        else:
-            raise UsageError(f"--species: {index.explain(text)}")
-    return [evidence.species[position] for position in found]
-
-
-def _sites(results: "Results", given: list[str]) -> list[str]:
-    known = list(dict.fromkeys(file.site_or_folder for file in results.files))
-    found = []
-    for text in given:
-        alike = [site for site in known if site.casefold() == text.strip().casefold()]
-        if not alike:
-            offered = ", ".join(known[:50])
-            raise UsageError(f"--site: there is no site '{text}'. The results have {offered}")
-        found += [text] if text in known else alike
-    return found

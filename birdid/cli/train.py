@@ -39,17 +39,19 @@ def _watching() -> Iterator["Observer"]:
         yield Observer(show, say)
 
 
-def _teach(data: Path, annotations: Path | None, base: str, output: Path, only_new: bool, seed: int) -> None:
-    from birdid.datasets.dataset import read_dataset
-    from birdid.models.catalog import load
-    from birdid.training.transfer.teach import teach
+def _train_base(
+    data: Path, annotations: Path | None, base: str, output: Path, only_new: bool, seed: int
+) -> None:
+    from birdid.cli.learn import show_effects
+    from birdid.training.transfer.train_base import train_base
 
-    dataset = read_dataset(data, annotations)
-    warn(dataset.problems)
-    with progress_bar("Listening") as progress:
-        report = teach(dataset, load(base), output, keep_species=not only_new, seed=seed, progress=progress)
-    for line in report:
-        say(line)
+    with progress_bar("Analysing") as progress:
+        outcome = train_base(
+            data, output, base, annotations=annotations, only_new=only_new, seed=seed, progress=progress
+        )
+    show_effects(outcome.effects, outcome.tested_on, outcome.card.min_confidence)
+    warn([*outcome.problems, *outcome.notes])
+    _finish(output, left_out=bool(outcome.problems))
 
 
 def _finish(output: Path, left_out: bool = False, at_chance: bool = False) -> None:
@@ -80,7 +82,7 @@ def train(
         ),
     ] = None,
     base: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="Teach this model the species in DATA, in seconds.")
+        str | None, typer.Option(metavar="MODEL", help="Add DATA's species to this model, in seconds.")
     ] = None,
     only_new: Annotated[
         bool, typer.Option("--only-new", help="With --base: keep only DATA's species.")
@@ -93,7 +95,7 @@ def train(
 ) -> None:
     """Train a model. After a kill, the same command resumes.
 
-    With --base it teaches an existing model new species, and needs no torch.
+    With --base it adds species to an existing model, and needs no torch.
 
     Example: birdid train prepared/ -o mine.onnx --time-limit 30m
 
@@ -105,13 +107,11 @@ def train(
     from birdid.tables.values import parse_duration, parse_option
     from birdid.training.recipe import DEFAULT, load_recipe, parse_change
 
-    data = table_of_labels(data)
     check_output(output, resolve(data, annotations))
     if base:
         if recipe or changes or start_from:
-            raise UsageError("--base teaches an existing model, and takes no --recipe, --set or --from")
-        _teach(data, annotations, base, output, only_new, seed)
-        _finish(output)
+            raise UsageError("--base builds on an existing model, and takes no --recipe, --set or --from")
+        _train_base(data, annotations, base, output, only_new, seed)
         return
     if only_new:
         raise UsageError("--only-new goes with --base")
@@ -121,7 +121,7 @@ def train(
 
     with _watching() as observer:
         outcome = run_training(
-            data,
+            table_of_labels(data),
             output,
             chosen,
             annotations=annotations,

@@ -89,7 +89,7 @@ FORMATS = {
     "birdnet": _table(tools.write_birdnet, "BirdNET_CombinedTable.csv", ".BirdNET.results.csv"),
     "occupancy": Format(occupancy.write_occupancy, "occupancy.csv", ("merge", "unreviewed")),
     "species": Format(species_table.write_species, "species.csv", ("with_unexpected",)),
-    "queue": Format(pack.write_pack, "queue.csv", ("purpose", "per_species", "keep_speech")),
+    "queue": Format(pack.write_pack, "queue.csv", ("purpose", "clips", "per_species", "keep_speech")),
     "labels": Format(label_table.write_labels, "labels.csv", ("unreviewed",)),
     "clips": Format(
         sounds.write_clips,

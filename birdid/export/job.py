@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from birdid.evidence.rows import ROW
+from birdid.evidence.rows import ROW, Detection
 from birdid.evidence.rule import Evidence
 from birdid.export.events import merge_windows
 from birdid.progress import Progress
@@ -37,6 +37,8 @@ class Options(NamedTuple):
     pad: float = 0.0
     """Seconds on each side of a clip."""
     keep_speech: bool = False
+    clips: tuple[Detection, ...] = ()
+    """For a queue of just these, such as the hits of a search."""
 
 
 @dataclass

@@ -5,6 +5,7 @@
 
 import hashlib
 import io
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,7 +16,7 @@ from birdid.models.logits import log_odds, sigmoid
 from birdid.taxonomy.species import Species
 
 FORMAT_VERSION = 1
-SLOPE_UNDER_SUPPORT = 0.3
+SLOPE_UNDER_SUPPORT = 0.15
 LEAST_LENGTH = 1e-6
 _CACHED_WINDOWS = 256
 
@@ -23,8 +24,10 @@ _CACHED_WINDOWS = 256
 class Tested(NamedTuple):
     """How labels fare under scores that were not fitted to them."""
 
+    right: int
     found: int
     """Right labels that reach the model's threshold."""
+    wrong: int
     false_alarms: int
     """Wrong labels that do."""
     average_precision: float | None
@@ -62,7 +65,9 @@ class Layer(NamedTuple):
         shift = np.clip(shift, self.least_shift, self.most_shift)
         surplus = shift - self.support
         ceiling = threshold_logit + np.maximum(surplus, SLOPE_UNDER_SUPPORT * surplus)
-        return np.minimum(logits + shift, np.maximum(logits, ceiling))
+        # A soft minimum, so that windows under the ceiling keep their order.
+        raised = -np.logaddexp(-logits - shift, -ceiling)
+        return np.maximum(raised, logits + np.minimum(shift, 0))
 
 
 class Readout(NamedTuple):
@@ -72,23 +77,36 @@ class Readout(NamedTuple):
     bias: np.ndarray
     floor: float
 
-    def logits(self, roots: np.ndarray, own: np.ndarray) -> np.ndarray:
+    def estimate(self, codes: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        products = np.zeros((len(codes), len(self.bias)), np.float32)
+        if self.weights.any():
+            for rows, block in _float_blocks(codes):
+                np.matmul(block * np.abs(block), self.weights, out=products[rows])
+        return products * scale[:, None] ** 2 + self.bias
+
+    def logits(self, codes: np.ndarray, scale: np.ndarray, own: np.ndarray) -> np.ndarray:
         """`own` holds the stored confidences, and 0 where none was kept."""
-        estimate = (roots * np.abs(roots)) @ self.weights + self.bias if self.weights.any() else self.bias
-        return np.where(own > 0, log_odds(own), np.minimum(estimate, log_odds(np.float32(self.floor))))
+        logits = np.minimum(self.estimate(codes, scale), log_odds(np.float32(self.floor)))
+        logits[own > 0] = log_odds(own[own > 0])
+        return logits
+
+
+def _float_blocks(codes: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Small enough to stay in the processor's cache."""
+    for first in range(0, len(codes), _CACHED_WINDOWS):
+        rows = slice(first, first + _CACHED_WINDOWS)
+        yield rows, codes[rows].astype(np.float32)
 
 
 def project(codes: np.ndarray, scale: np.ndarray, centre: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """features @ weights, where a window's features are `codes * scale - centre` at unit length.
 
-    The features are never formed, and a few windows at a time stay in the cache: this scans a whole season.
+    The features are never formed, which makes it quick enough to scan a whole season.
     """
     columns = np.column_stack([weights, centre]).astype(np.float32)
     products = np.empty((len(codes), columns.shape[1]), np.float32)
     squares = np.empty(len(codes), np.float32)
-    for first in range(0, len(codes), _CACHED_WINDOWS):
-        rows = slice(first, first + _CACHED_WINDOWS)
-        block = codes[rows].astype(np.float32)
+    for rows, block in _float_blocks(codes):
         np.matmul(block, columns, out=products[rows])
         squares[rows] = np.vecdot(block, block)
     products *= scale[:, None]
@@ -120,10 +138,7 @@ class Heads(msgspec.Struct, frozen=True, kw_only=True, eq=False):
 
     def confidence(self, codes: np.ndarray, scale: np.ndarray, own: np.ndarray) -> np.ndarray:
         """(window, head), from quantised embeddings and the stored confidences, 0 where none was kept."""
-        logits = np.empty(own.shape, np.float32)
-        for first in range(0, len(codes), _CACHED_WINDOWS):
-            rows = slice(first, first + _CACHED_WINDOWS)
-            logits[rows] = self.readout.logits(codes[rows] * scale[rows, None], own[rows])
+        logits = self.readout.logits(codes, scale, own)
         shift = project(codes, scale, self.centre, self.layer.weights)
         learned = sigmoid(self.layer.shifted(logits, shift, self.threshold_logit))
         silent = scale == 0

@@ -1,1 +1,1 @@
-"""Teaching an existing model new species from its embeddings, without torch."""
+"""Learning from labels on top of an existing model, by linear heads on its embeddings. It needs no torch."""

@@ -1,0 +1,81 @@
+"""birdid learn"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from birdid.cli.console import print_table, progress_bar, say, warn
+from birdid.cli.options import AudioFolder, ResultsFolder
+from birdid.cli.search import fill_missing_embeddings
+from birdid.errors import UsageError
+
+if TYPE_CHECKING:
+    from birdid.store.learned import Effect
+
+
+def learn(
+    folder: ResultsFolder,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Also write a model file, for the next season.")
+    ] = None,
+    undo: Annotated[bool, Option("--undo", help="Go back to the model's own scores. Labels stay.")] = False,
+    audio: AudioFolder = None,
+) -> None:
+    """Learn from the labels, and rescore the season without its audio.
+
+    Example: birdid learn results/ -o local.onnx
+    """
+    from birdid.evidence.rule import open_evidence
+    from birdid.survey.outputs import rewrite_tables
+    from birdid.training.transfer import learn as learning
+    from birdid.training.transfer.fit import CROSS_VALIDATED
+
+    if undo and output:
+        raise UsageError("--undo writes no model. Leave out -o")
+    with open_evidence(folder, audio) as evidence:
+        if undo:
+            with progress_bar("Rescoring") as progress:
+                forgot = learning.forget(evidence, progress)
+            rewrite_tables(evidence)
+            say("The model's own scores count again. The labels stay." if forgot else "Nothing had been learned.")
+            return
+        learning.check_labelled(evidence)
+        if fill_missing_embeddings(evidence.results):
+            evidence.refresh()
+        with progress_bar("Rescoring") as progress:
+            learned = learning.learn(evidence, output, progress)
+        rewrite_tables(evidence)
+        show_effects(learned.effects, CROSS_VALIDATED, evidence.results.card.min_confidence)
+        warn([*evidence.caveats(), *learned.notes])
+    if applied := sum(effect.applied for effect in learned.effects):
+        say(f"Rescored {applied} species. Check their new detections with: birdid review {folder}")
+        say(f"To take it back: birdid learn {folder} --undo")
+    else:
+        say(f"No species gains from these labels, so the model's own scores count. Give more: birdid review {folder}")
+    if output:
+        say(f"Wrote {output}. Use it with: birdid predict RECORDINGS --model {output}")
+
+
+def show_effects(effects: Sequence["Effect"], tested_on: str, threshold: float) -> None:
+    columns = ("Species", "Right", "Wrong", "Found", "False alarms", "Average precision", "Outcome")
+    print_table(columns, [(one.species.name, one.right, one.wrong, *_cells(one)) for one in effects])
+    say(f"Before and after learning, at confidence {threshold:g}, on {tested_on}.")
+
+
+def _cells(effect: "Effect") -> tuple[str, ...]:
+    outcome = ("new" if effect.new else "corrected") if effect.applied else f"left alone: {effect.reason}"
+    before, after = effect.before, effect.after
+    if after is None:
+        return "", "", "", outcome + (", untested: too few labels" if effect.applied else "")
+
+    def change(field: str, style: str = "") -> str:
+        return " -> ".join(format(getattr(one, field), style) for one in (before, after) if one)
+
+    return (
+        f"{change('found')} of {after.right}" if after.right else "",
+        f"{change('false_alarms')} of {after.wrong}" if after.wrong else "",
+        "" if after.average_precision is None else change("average_precision", ".2f"),
+        outcome,
+    )

@@ -1,0 +1,159 @@
+"""birdid search"""
+
+import sys
+from itertools import zip_longest
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from birdid.cli.console import console, print_table, progress_bar, say, warn
+from birdid.cli.filters import typed_sites, typed_species
+from birdid.cli.options import AudioFolder, ResultsFolder, in_panel
+from birdid.errors import UsageError
+from birdid.wording import counted
+
+if TYPE_CHECKING:
+    from birdid.evidence.rule import Evidence
+    from birdid.evidence.search import Example, Hit
+    from birdid.store.reader import Results
+
+COLUMNS = ("file", "start_s", "end_s", "similarity", "site", "start_time")
+
+_EXAMPLES, _FILTERS, _HITS = "Examples", "Filters", "Hits"
+
+
+def search(
+    folder: ResultsFolder,
+    like: Annotated[
+        list[Path] | None, in_panel(_EXAMPLES, "FILE", "Any audio file, or one of the survey's. Repeatable.")
+    ] = None,
+    start: Annotated[
+        list[str] | None, in_panel(_EXAMPLES, "SECONDS", "Where the call begins. One for each --like.")
+    ] = None,
+    end: Annotated[list[str] | None, in_panel(_EXAMPLES, "SECONDS", "Where it ends.")] = None,
+    species: Annotated[
+        list[str] | None, in_panel(_EXAMPLES, "NAME", "Its right labels, or else its best detections.")
+    ] = None,
+    site: Annotated[list[str] | None, in_panel(_FILTERS, "NAME", "Repeatable.")] = None,
+    first: Annotated[str | None, in_panel(_FILTERS, "DATE", "The first local date.", "--from")] = None,
+    last: Annotated[str | None, in_panel(_FILTERS, "DATE", "The last local date.", "--to")] = None,
+    hours: Annotated[str | None, in_panel(_FILTERS, "FROM-TO", "Local times, such as 20:00-04:00.")] = None,
+    top: Annotated[int, in_panel(_HITS, "N", "How many; 50 by default.")] = 50,
+    name: Annotated[
+        str | None, in_panel(_HITS, "NAME", "With -o: the species to judge the hits for.", "--as")
+    ] = None,
+    output: Annotated[
+        Path | None, in_panel(_HITS, "FOLDER", "Write the hits as a queue to listen to.", "--output", "-o")
+    ] = None,
+    audio: AudioFolder = None,
+) -> None:
+    """Find the windows of a season that sound like an example.
+
+    Example: birdid search results/ --like call.wav --start 12.5 --end 14
+    """
+    from birdid.evidence import search as searching
+    from birdid.evidence.rule import open_evidence
+    from birdid.store.records import Filter
+    from birdid.tables.values import parse_date, parse_option
+
+    examples = _examples(like or [], start or [], end or [])
+    if not examples and not species:
+        raise UsageError(f"give an example: birdid search {folder} --like call.wav")
+    if name and not output:
+        raise UsageError("--as names the hits of a queue. Add: -o hits")
+    if output and not name and len(species or ()) != 1:
+        raise UsageError('a queue asks about one species. Name it, such as: --as "Spring Peeper"')
+    first_date, last_date = parse_option("--from", first, parse_date), parse_option("--to", last, parse_date)
+    if first_date and last_date and first_date > last_date:
+        raise UsageError(f"--from {first_date} is after --to {last_date}")
+    times = parse_option("--hours", hours, _parse_hours)
+    with open_evidence(folder, audio) as evidence:
+        results = evidence.results
+        only = Filter(None, typed_sites(results, site) if site else None, first_date, last_date, times=times)
+        named = typed_species(evidence, species or [])
+        examples += [example for one in named for example in searching.examples_of(evidence, one)]
+        if fill_missing_embeddings(results):
+            evidence.refresh()
+        hits = searching.search(results, examples, only, top)
+        warn(results.caveats())
+        if not hits:
+            say("No recording with sound lies at those sites, dates and times.")
+        if output and hits:
+            _write_queue(evidence, hits, name or named[0].scientific_name, output)
+        else:
+            _print(hits)
+
+
+def fill_missing_embeddings(results: "Results") -> bool:
+    """Returns whether any were missing."""
+    missing = sum(not file.has_embeddings for file in results.files if file.status != "failed")
+    if not missing or not any(member.embedding for member in results.card.audio):
+        return False
+    from birdid.survey.backfill import fill_embeddings
+
+    say(f"Making the embeddings of {counted(missing, 'recording')}, once. It takes as long as predict did.")
+    with progress_bar("Embedding") as progress:
+        errors = fill_embeddings(results, progress=progress)
+    warn((f"{error}; left out" for error in errors), most=5)
+    return True
+
+
+def _examples(files: list[Path], starts: list[str], ends: list[str]) -> "list[Example]":
+    from birdid.evidence.search import Example
+    from birdid.tables.values import parse_option, parse_seconds
+
+    for flag, given in (("--start", starts), ("--end", ends)):
+        if given and len(given) != len(files):
+            raise UsageError(f"give one {flag} for each --like, or none")
+    return [
+        Example(file, parse_option("--start", start, parse_seconds), parse_option("--end", end, parse_seconds))
+        for file, start, end in zip_longest(files, starts, ends)
+    ]
+
+
+def _parse_hours(text: str) -> tuple:
+    from birdid.tables.values import parse_time
+
+    parts = [part.strip() for part in text.split("-")]
+    if len(parts) != 2:
+        raise ValueError(f"{text!r} is not two times of day, such as 20:00-04:00")
+    return tuple(parse_time(f"{int(part) % 24}:00" if part.isdecimal() and len(part) < 3 else part) for part in parts)
+
+
+def _print(hits: "list[Hit]") -> None:
+    from birdid.tables.writer import SheetWriter
+
+    is_terminal = console(stderr=False).is_terminal
+    rows = [
+        (
+            *(file.name if is_terminal else file.file, start_s, end_s, round(similarity, 4)),
+            *(file.site, file.context.iso_at(start_s) or ""),
+        )
+        for file, start_s, end_s, similarity in hits
+    ]
+    if not is_terminal:
+        SheetWriter(sys.stdout, COLUMNS).write(rows)
+    elif rows:
+        print_table(("File", "Start (s)", "End (s)", "Similarity", "Site", "Time"), rows)
+        say('To listen to them and give verdicts, add: --as "ITS NAME" -o hits')
+
+
+def _write_queue(evidence: "Evidence", hits: "list[Hit]", name: str, output: Path) -> None:
+    from birdid.evidence import queues
+    from birdid.export import formats
+    from birdid.export.job import Options
+    from birdid.taxonomy.names import NameIndex, identify
+
+    index = NameIndex(evidence.species)
+    known = index.find(name)
+    species = identify(name) if known is None else evidence.species[known]
+    if known is None:
+        say(f"{species.name} is new to this survey." + f" Check the name: {index.explain(name)}" * index.is_near(species))
+    clips = tuple(queues.windows(evidence, species, hits))
+    outcome = formats.export(evidence, "queue", output, options=Options(clips=clips, per_species=0))
+    warn(outcome.failures)
+    say(f"Wrote {counted(outcome.rows, 'clip')}. Open {output / 'index.html'}, judge them, and save queue.csv.")
+    say(f"Then: birdid import {evidence.results.folder} queue.csv")
+    if outcome.failures:
+        raise typer.Exit(1)
