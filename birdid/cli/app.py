@@ -109,5 +109,9 @@ def main(arguments: list[str] | None = None) -> None:
     except ModuleNotFoundError as error:
         if error.name not in TRAINING_PACKAGES:
             raise
-        without = "\nTraining on top of a model needs no torch: add --base birdnet-2.4" if command == "train" else ""
+        without = (
+            "\nTraining on top of a model needs no torch: add --base birdnet-2.4"
+            if command == "train"
+            else ""
+        )
         _fail(f'this needs {error.name}. In the birdid folder, run: pip install ".[train]"{without}', 1)

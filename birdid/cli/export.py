@@ -12,10 +12,7 @@ from birdid.cli.options import AudioFolder, ResultsFolder
 from birdid.errors import UsageError
 
 if TYPE_CHECKING:
-    from birdid.evidence.rule import Evidence
     from birdid.export.job import Outcome
-    from birdid.store.reader import Results
-    from birdid.taxonomy.species import Species
 
 _FILTERS, _TABLES, _CLIPS = "Filters", "Tables", "Clips and queues"
 _FORMATS = "species, csv, parquet, raven, audacity, kaleidoscope, birdnet, occupancy, labels, clips or queue"

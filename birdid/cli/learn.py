@@ -28,7 +28,7 @@ def learn(
     Example: birdid learn results/ -o local.onnx
     """
     from birdid.evidence.rule import open_evidence
-    from birdid.survey.outputs import rewrite_tables
+    from birdid.survey.folder import rewrite_tables
     from birdid.training.transfer import learn as learning
     from birdid.training.transfer.fit import CROSS_VALIDATED
 
@@ -38,22 +38,25 @@ def learn(
         if undo:
             with progress_bar("Rescoring") as progress:
                 forgot = learning.forget(evidence, progress)
-            rewrite_tables(evidence)
-            say("The model's own scores count again. The labels stay." if forgot else "Nothing had been learned.")
+            warn(rewrite_tables(evidence))
+            say(
+                "The model's own scores count again. The labels stay."
+                if forgot
+                else "Nothing had been learned."
+            )
             return
         learning.check_labelled(evidence)
         if fill_missing_embeddings(evidence.results):
             evidence.refresh()
         with progress_bar("Rescoring") as progress:
             learned = learning.learn(evidence, output, progress)
-        rewrite_tables(evidence)
         show_effects(learned.effects, CROSS_VALIDATED, evidence.results.card.min_confidence)
-        warn([*evidence.caveats(), *learned.notes])
+        warn([*evidence.caveats(), *learned.notes, *rewrite_tables(evidence)])
     if applied := sum(effect.applied for effect in learned.effects):
         say(f"Rescored {applied} species. Check their new detections with: birdid review {folder}")
         say(f"To take it back: birdid learn {folder} --undo")
     else:
-        say(f"No species gains from these labels, so the model's own scores count. Give more: birdid review {folder}")
+        say(f"No species gains, so the model's own scores count. Give more verdicts: birdid review {folder}")
     if output:
         say(f"Wrote {output}. Use it with: birdid predict RECORDINGS --model {output}")
 

@@ -107,7 +107,9 @@ def _examples(files: list[Path], starts: list[str], ends: list[str]) -> "list[Ex
         if given and len(given) != len(files):
             raise UsageError(f"give one {flag} for each --like, or none")
     return [
-        Example(file, parse_option("--start", start, parse_seconds), parse_option("--end", end, parse_seconds))
+        Example(
+            file, parse_option("--start", start, parse_seconds), parse_option("--end", end, parse_seconds)
+        )
         for file, start, end in zip_longest(files, starts, ends)
     ]
 
@@ -118,7 +120,9 @@ def _parse_hours(text: str) -> tuple:
     parts = [part.strip() for part in text.split("-")]
     if len(parts) != 2:
         raise ValueError(f"{text!r} is not two times of day, such as 20:00-04:00")
-    return tuple(parse_time(f"{int(part) % 24}:00" if part.isdecimal() and len(part) < 3 else part) for part in parts)
+    return tuple(
+        parse_time(f"{int(part) % 24}:00" if part.isdecimal() and len(part) < 3 else part) for part in parts
+    )
 
 
 def _print(hits: "list[Hit]") -> None:
@@ -149,11 +153,14 @@ def _write_queue(evidence: "Evidence", hits: "list[Hit]", name: str, output: Pat
     known = index.find(name)
     species = identify(name) if known is None else evidence.species[known]
     if known is None:
-        say(f"{species.name} is new to this survey." + f" Check the name: {index.explain(name)}" * index.is_near(species))
-    clips = tuple(queues.windows(evidence, species, hits))
+        say(
+            f"{species.name} is new to this survey."
+            + f" Check the name: {index.explain(name)}" * index.is_near(species)
+        )
+    clips = tuple(queues.windows(evidence, species, [hit[:3] for hit in hits]))
     outcome = formats.export(evidence, "queue", output, options=Options(clips=clips, per_species=0))
     warn(outcome.failures)
-    say(f"Wrote {counted(outcome.rows, 'clip')}. Open {output / 'index.html'}, judge them, and save queue.csv.")
+    say(f"Wrote {counted(outcome.rows, 'clip')}. Open {output / 'index.html'}, judge, and save queue.csv.")
     say(f"Then: birdid import {evidence.results.folder} queue.csv")
     if outcome.failures:
         raise typer.Exit(1)

@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from birdid.errors import AudioError, BirdidError, UsageError
-from birdid.evidence.survey_windows import SurveyWindows, covering
 from birdid.evidence.rows import REJECTED
 from birdid.evidence.rule import Evidence
-from birdid.taxonomy.species import Species
+from birdid.evidence.survey_windows import SurveyWindows, covering
 from birdid.files import absolute, fingerprint
 from birdid.inference.channels import read_scored
 from birdid.inference.embeddings import quantise
@@ -21,6 +20,7 @@ from birdid.inference.scorer import ScoreOptions, Scorer
 from birdid.store.learned import project
 from birdid.store.reader import Results
 from birdid.store.records import Filter, SurveyFile
+from birdid.taxonomy.species import Species
 
 EVERYWHERE = Filter()
 MOST_HITS = 10_000
@@ -52,16 +52,21 @@ class Hit(NamedTuple):
 
 
 def search(
-    results: Results, examples: Sequence[Example], only: Filter = EVERYWHERE, top: int = 50
+    survey: Results | SurveyWindows, examples: Sequence[Example], only: Filter = EVERYWHERE, top: int = 50
 ) -> list[Hit]:
-    """Best first. No two hits touch, and a bout gives way to other hours and sites that are nearly as good."""
+    """Best first. No two hits touch, and a bout gives way to hours and sites that are nearly as good.
+
+    For many searches of one survey, give its `SurveyWindows`.
+    """
     if not examples:
         raise UsageError("there is no example to search for")
     if not 1 <= top <= MOST_HITS:
         raise UsageError(f"`top=` must be from 1 to {MOST_HITS:,}")
-    windows = SurveyWindows(results)
+    windows = SurveyWindows(survey) if isinstance(survey, Results) else survey
     reader, space = _ExampleReader(windows), windows.space
-    query = _unit(np.mean([_unit(space.whitened(reader.roots(one)).mean(axis=0)) for one in examples], axis=0))
+    query = _unit(
+        np.mean([_unit(space.whitened(reader.roots(one)).mean(axis=0)) for one in examples], axis=0)
+    )
     weights = space.whitening @ query[:, None]
     scores = windows.scan(lambda block: project(*block.vectors, space.centre, weights)[:, 0], only)
     numbers = np.sort(windows.best(np.arange(len(scores)), scores, max(_CANDIDATES, 2 * top), _BOUT_PENALTY))
@@ -92,7 +97,9 @@ def examples_of(evidence: Evidence, species: Species) -> list[Example]:
     rows = rows[rows["status"] != REJECTED]
     best = rows[np.argsort(-rows["confidence"])[:_BEST_DETECTIONS]][["file", "start_s", "end_s"]]
     if not len(best):
-        raise BirdidError(f"{species.name} has no right label and no detection. Give a recording of it as `like=`")
+        raise BirdidError(
+            f"{species.name} has no right label and no detection. Give a recording of it as `like=`"
+        )
     return [Example(evidence.results.files[file].recording_id, *span) for file, *span in best.tolist()]
 
 
@@ -164,7 +171,7 @@ class _ExampleReader:
         return Scorer(self._results.model(), ScoreOptions(embeddings=True))
 
     def _from_audio(self, path: Path, start_s: float, end_s: float) -> np.ndarray:
-        """A short sound is embedded amid its surroundings, and repeated. Padding it would find only silence."""
+        """A short sound is embedded amid its surroundings, and repeated. Padded, it would find little."""
         from_s = max(start_s - self._window_s, 0)
         to_s = min(end_s, start_s + LONGEST_EXAMPLE_S) + self._window_s
         samples, rate = read_scored(path, "auto", None, from_s, to_s)

@@ -78,7 +78,9 @@ class SurveyWindows:
 
     def scan(self, score: Callable[[EmbeddingBlock], np.ndarray], only: Filter) -> np.ndarray:
         """A score for each window. It is -inf for the silent, and outside the filter's sites and times."""
-        places = np.array([place for place, file in enumerate(self.files) if queries.selects(file, only)], int)
+        places = np.array(
+            [place for place, file in enumerate(self.files) if queries.selects(file, only)], int
+        )
         numbers = np.flatnonzero(np.isin(self.file_of(np.arange(len(self))), places))
         scores, done = np.full(len(self), -np.inf, np.float32), 0
         for block in self.results.embeddings([self.files[place] for place in places.tolist()]):
@@ -91,7 +93,7 @@ class SurveyWindows:
         return scores
 
     def best(self, numbers: np.ndarray, scores: np.ndarray, count: int, penalty: float) -> np.ndarray:
-        """Indices of the best `count` of some windows. Each loses `penalty` for every better one in its bout."""
+        """Indices of the best `count` of some windows. Each loses `penalty` per better one in its bout."""
         order = np.flatnonzero(np.isfinite(scores))
         if len(order) > (ranked := _RANKED_FOR_EACH * count):
             order = order[np.argpartition(-scores[order], ranked)[:ranked]]

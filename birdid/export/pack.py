@@ -57,7 +57,9 @@ def _to_learn(job: Job, most: int | None) -> Iterator[list[Detection]]:
     from birdid.training.transfer.questions import Questions
 
     questions = Questions(job.evidence, job.only._replace(species=None))
-    labelled = {label.species.scientific_name: label.species for label in job.evidence.presence() if label.heard}
+    labelled = {
+        label.species.scientific_name: label.species for label in job.evidence.presence() if label.heard
+    }
     wildlife = [species for species in labelled.values() if species.kind == "wildlife"]
     for species in job.only.species or dict.fromkeys([*_species(job), *wildlife]):
         yield queues.windows(job.evidence, species, questions.next(species, most or MOST_CLIPS))
@@ -106,7 +108,9 @@ def write_pack(job: Job, path: Path) -> None:
     each = purpose.per_species if asked is None else asked or None
     screen = speech_screen(job)
     given = job.options.clips
-    candidates = [list(given)] if given else list(filter(None, purpose.candidates(job, each and each * _SPARE)))
+    candidates = (
+        [list(given)] if given else list(filter(None, purpose.candidates(job, each and each * _SPARE)))
+    )
     total = sum(len(own[:each]) for own in candidates)
     if total > MOST_CLIPS:
         raise UsageError(f"a pack holds at most {MOST_CLIPS:,} clips, not {total:,}. Lower `per_species=`")

@@ -77,6 +77,10 @@ class Readout(NamedTuple):
     bias: np.ndarray
     floor: float
 
+    @property
+    def floor_logit(self) -> float:
+        return float(log_odds(np.array(float(self.floor))))
+
     def estimate(self, codes: np.ndarray, scale: np.ndarray) -> np.ndarray:
         products = np.zeros((len(codes), len(self.bias)), np.float32)
         if self.weights.any():
@@ -86,7 +90,7 @@ class Readout(NamedTuple):
 
     def logits(self, codes: np.ndarray, scale: np.ndarray, own: np.ndarray) -> np.ndarray:
         """`own` holds the stored confidences, and 0 where none was kept."""
-        logits = np.minimum(self.estimate(codes, scale), log_odds(np.float32(self.floor)))
+        logits = np.minimum(self.estimate(codes, scale), self.floor_logit)
         logits[own > 0] = log_odds(own[own > 0])
         return logits
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from birdid.errors import BirdidError, UsageError
+from birdid.evidence.rule import Evidence
 from birdid.files import checksum_of, explaining_writes
 from birdid.lock import LOCK_NAME, locked
 from birdid.models.model import Model
@@ -15,7 +16,7 @@ from birdid.store.labels import LABELS_NAME
 from birdid.store.registry import REGISTRY_NAME
 from birdid.store.repair import open_repaired
 from birdid.store.scores import STORE_NAME, Settings, Store
-from birdid.survey.outputs import TABLE_NAMES
+from birdid.survey.outputs import TABLE_NAMES, write_tables
 
 
 def has_store(folder: str | Path | None) -> bool:
@@ -61,6 +62,21 @@ def keeping_edits(store: Store, folder: Path, problems: list[str]) -> Iterator[N
             state.tables = {
                 name: checksum for name in TABLE_NAMES if (checksum := checksum_of(folder / name))
             }
+
+
+def rewrite_tables(evidence: Evidence) -> list[str]:
+    """After the scores have changed without a run. Returns what the user should know."""
+    results, problems = evidence.results, list[str]()
+    assert results.folder
+    try:
+        with locked(results.folder), keeping_edits(results.store, results.folder, problems):
+            write_tables(evidence, results.folder)
+    except OSError as error:
+        problems.append(
+            f"The tables in {results.folder} still show the earlier scores ({error.strerror})."
+            " Close the program that has them open, and run the same command again."
+        )
+    return problems
 
 
 def is_begun(store: Store) -> bool:

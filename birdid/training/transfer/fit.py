@@ -62,8 +62,8 @@ class LabelledWindows(NamedTuple):
         best, present = best[sure], truth[sure] == PRESENT
         ranking = float(average_precision(best, present)) if present.any() and not present.all() else None
         detected = best >= threshold_logit
-        counts = np.sum([present, present & detected, ~present, ~present & detected], axis=1).tolist()
-        return Tested(*counts, ranking)
+        right, found = int(present.sum()), int(detected[present].sum())
+        return Tested(right, found, len(present) - right, int(detected.sum()) - found, ranking)
 
 
 class HeadFitter:
@@ -72,7 +72,7 @@ class HeadFitter:
     ) -> None:
         """No head finds its species in the `noise`, which holds roots as `windows` does."""
         self.space, self.windows = space, windows
-        self.threshold_logit = float(log_odds(np.float32(threshold)))
+        self.threshold_logit = float(log_odds(np.array(threshold)))
         self._whitened = space.whitened(windows.roots)
         self._noise = space.whitened(windows.roots[:0] if noise is None else noise)
 
@@ -100,7 +100,9 @@ class HeadFitter:
         head = self._head(weights, may_lower=ABSENT in truth, may_raise=PRESENT in truth)
         return head, head.shifted(logits, shift, self.threshold_logit)
 
-    def _pooled(self, rows: np.ndarray, scores: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _pooled(
+        self, rows: np.ndarray, scores: np.ndarray, truth: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """A label does not say which of its windows hold the species, so those that score best count most."""
         if not len(rows):
             return self._whitened[rows], truth
@@ -138,7 +140,9 @@ class HeadFitter:
         for fold in np.unique(folds[sure]):
             rows = folds[self.windows.example] == fold
             held_out[rows] = self.fit(column, folds != fold)[1][rows]
-        before, after = (self.windows.test(column, logits, self.threshold_logit) for logits in (own, held_out))
+        before, after = (
+            self.windows.test(column, logits, self.threshold_logit) for logits in (own, held_out)
+        )
         harms = not new and _is_worse(before, after)
         return replace(
             effect,
@@ -151,9 +155,13 @@ class HeadFitter:
     def heads(self, species: Sequence[Species], readout: Readout, keep_all: bool = False) -> Heads:
         """Of the species that learning does not harm. `keep_all` also keeps the model's others."""
         effects = [self.effect(column, one) for column, one in enumerate(species)]
-        kept = [column for column, effect in enumerate(effects) if effect.applied or (keep_all and not effect.new)]
+        kept = [
+            column for column, effect in enumerate(effects) if effect.applied or (keep_all and not effect.new)
+        ]
         layers = [self.fit(column, effects[column].applied)[0] for column in kept]
-        weights = np.array([layer.weights for layer in layers], np.float32).reshape(-1, len(self.space.centre))
+        weights = np.array([layer.weights for layer in layers], np.float32).reshape(
+            -1, len(self.space.centre)
+        )
         limits = np.array([layer[1:] for layer in layers], np.float32).reshape(-1, 3)
         return Heads(
             species=tuple(species[column] for column in kept),

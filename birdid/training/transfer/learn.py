@@ -15,7 +15,12 @@ from birdid.store.learned import Effect, Heads
 from birdid.store.rescoring import set_heads
 from birdid.training.transfer.embedding_cache import EmbeddingCache
 from birdid.training.transfer.fit import HeadFitter
-from birdid.training.transfer.learned_model import check_extendable, last_layer, readout_of, write_learned_model
+from birdid.training.transfer.learned_model import (
+    check_extendable,
+    last_layer,
+    readout_of,
+    write_learned_model,
+)
 from birdid.training.transfer.survey_labels import SurveyLabels, classes_to_learn, model_classes
 from birdid.wording import counted
 
@@ -55,7 +60,7 @@ def check_labelled(evidence: Evidence) -> None:
     if not classes_to_learn(evidence.presence()):
         folder = evidence.results.folder
         raise BirdidError(
-            f"{folder} has no labels to learn from. Mark some clips right or wrong with: birdid review {folder}"
+            f"{folder} has no labels to learn from. Give some verdicts with: birdid review {folder}"
         )
 
 
@@ -68,11 +73,13 @@ def fit_survey(evidence: Evidence, model: Model, keep_all: bool = False) -> tupl
     notes = [f"Left out {unused} on silence, or on recordings without embeddings."] * (labels != standing)
     species = classes_to_learn(labels)
     if not species:
-        raise BirdidError(f"{results.folder}: all its labels lie on silence, or on recordings without embeddings")
+        raise BirdidError(f"{results.folder}: its labels lie on silence, or on recordings without embeddings")
     sources = model_classes(results, species)
     readout = readout_of(last_layer(model), sources, len(windows.space.centre), results.settings.floor)
     labelled = survey_labels.labelled_windows(labels, species, readout)
-    fitter = HeadFitter(windows.space, labelled, model.card.min_confidence, EmbeddingCache(model).noise().roots)
+    fitter = HeadFitter(
+        windows.space, labelled, model.card.min_confidence, EmbeddingCache(model).noise().roots
+    )
     heads = fitter.heads(species, readout, keep_all)
     return replace(heads, label_ids=tuple(sorted({label.id for label in labels}))), notes
 

@@ -12,7 +12,7 @@ from birdid.errors import BirdidError, UsageError
 from birdid.models.builder import Builder
 from birdid.models.card import Calibration, Card
 from birdid.models.file import names_parts, write_model
-from birdid.models.logits import NOTHING, log_odds
+from birdid.models.logits import SILENCE_LOGIT
 from birdid.models.model import Model
 from birdid.store.learned import LEAST_LENGTH, SLOPE_UNDER_SUPPORT, Heads, Readout
 from birdid.training.transfer.fit import UNHEARD_LOGIT
@@ -23,7 +23,9 @@ def check_extendable(card: Card) -> None:
     if not member or not member.embedding or member.window_s != card.window_s:
         raise UsageError(f"{card.name} is not one network with embeddings. Use another, such as birdnet-2.4")
     if member.classes is not None:
-        raise UsageError(f"{card.name} is an ensemble. Train on its network, and then make the ensemble again")
+        raise UsageError(
+            f"{card.name} is an ensemble. Train on its network, and then make the ensemble again"
+        )
 
 
 def readout_of(
@@ -88,7 +90,9 @@ def write_learned_model(path: Path, base: Model, heads: Heads, only_new: bool = 
         card,
         name=path.stem,
         description=f"{card.name}, with {len(heads.species)} species learned from labels",
-        species=tuple(every[origin if origin >= 0 else at] for origin, at in zip(origins, columns, strict=True)),
+        species=tuple(
+            every[origin if origin >= 0 else at] for origin, at in zip(origins, columns, strict=True)
+        ),
         audio=(replace(member, output=output, gives="logits", geometry=None),),
         place=place,
         calibration=Calibration(),
@@ -111,7 +115,7 @@ def _extended(content: bytes, card: Card, heads: Heads, columns: Sequence[int]) 
     )
     if member.gives == "probabilities":
         against = graph("Max", graph("Sub", 1.0, logits), 1e-7)
-        logits = graph("Log", graph("Div", graph("Max", logits, np.exp(NOTHING)), against))
+        logits = graph("Log", graph("Div", graph("Max", logits, np.exp(SILENCE_LOGIT)), against))
     if card.calibration != Calibration():
         logits = _calibrated(graph, logits, card.calibration, len(card.species))
     learned = _shifted(graph, _own_logits(graph, logits, embedding, heads), embedding, heads)
@@ -134,7 +138,7 @@ def _calibrated(graph: Builder, logits: str, calibration: Calibration, classes: 
 
 def _own_logits(graph: Builder, logits: str, embedding: str, heads: Heads) -> str:
     """As `Readout.logits`, which knows only what a store keeps."""
-    readout, floor_logit = heads.readout, log_odds(np.float32(heads.readout.floor))
+    readout, floor_logit = heads.readout, heads.readout.floor_logit
     own = graph("Gather", logits, np.maximum(heads.sources, 0), axis=1)
     estimate = graph("Add", graph("MatMul", embedding, readout.weights), readout.bias)
     is_new = np.array(heads.sources) < 0

@@ -24,7 +24,7 @@ from birdid.training.transfer.learned_model import last_layer, readout_of
 from birdid.training.transfer.survey_labels import SurveyLabels, model_classes
 
 _SHIFT_SHARE = 0.6
-"""Less than in scoring: a window that the model suspects, and that is unlike those confirmed, teaches more."""
+"""Less than in scoring: a window that the model suspects, and is unlike those confirmed, teaches more."""
 _DOUBTFUL_LOGIT = 1.0
 """Above it, a window is so surely right that a verdict teaches less."""
 _SAME_MINUTE_PENALTY = 5.0
@@ -64,7 +64,7 @@ class Questions:
         self._scanner, self._lock = ThreadPoolExecutor(1), Lock()
 
     def next(self, species: Species, n: int = 5, skipped: Collection[tuple[str, int, str]] = ()) -> list[Hit]:
-        """Windows without a verdict on the species. `skipped` holds the `Detection.key` of others to pass over.
+        """Windows without a verdict on the species. `skipped` holds the `Detection.key`s to pass over.
 
         A hit's `similarity` is a rough chance that it is right.
         """
@@ -93,7 +93,9 @@ class Questions:
         """With the weights of a head on the standing labels, and the windows that were asked about."""
         search, space = self._search(species), self._windows.space
         name = call_type_of(species)[0].scientific_name
-        labels = [one for one in self._evidence.presence() if call_type_of(one.species)[0].scientific_name == name]
+        labels = [
+            one for one in self._evidence.presence() if call_type_of(one.species)[0].scientific_name == name
+        ]
         labels = [one for one in labels if self._labels.numbers(one)]
         weights, is_heard = np.zeros_like(space.centre), False
         if labels:
@@ -113,7 +115,9 @@ class Questions:
         search = self._searches.pop(species.scientific_name, None)
         if search is None:
             results, sources = self._results, model_classes(self._results, [species])
-            readout = readout_of(self._last_layer, sources, len(self._windows.space.centre), results.settings.floor)
+            readout = readout_of(
+                self._last_layer, sources, len(self._windows.space.centre), results.settings.floor
+            )
             search = _Search(readout, self._stored(species if sources != [-1] else None))
         self._searches = dict([*self._searches.items(), (species.scientific_name, search)][-_SPECIES_KEPT:])
         return search
@@ -145,7 +149,9 @@ class Questions:
             search.candidates, search.coming = search.coming, None
         if search.candidates is None:
             search.candidates, search.labels = self._scanner.submit(self._scan, search, weights), labels
-        elif len(self._windows) > _CANDIDATES and not search.coming and labels >= search.labels + _RESCAN_AFTER:
+        elif (
+            len(self._windows) > _CANDIDATES and not search.coming and labels >= search.labels + _RESCAN_AFTER
+        ):
             search.coming, search.labels = self._scanner.submit(self._scan, search, weights), labels
         return search.candidates.result()
 

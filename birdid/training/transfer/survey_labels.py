@@ -93,8 +93,10 @@ class SurveyLabels:
         fold = _folds(block.file[firsts], block.start_s[firsts])
         return LabelledWindows(roots[of_row], logits[of_row], example, truth, sources, fold)
 
-    def _truths(self, labels: Sequence[Label], species: Sequence[Species]) -> dict[tuple[int, ...], np.ndarray]:
-        """For each run of windows. What is sure outranks a guess, and what was heard outranks what was not."""
+    def _truths(
+        self, labels: Sequence[Label], species: Sequence[Species]
+    ) -> dict[tuple[int, ...], np.ndarray]:
+        """For each run of windows. What is sure outranks a guess, and right outranks wrong."""
         truths: dict[tuple[int, ...], np.ndarray] = defaultdict(lambda: np.zeros(len(species), np.float32))
         by_kind: dict[tuple, np.ndarray] = {}
 
@@ -110,7 +112,7 @@ class SurveyLabels:
             state(numbers, said)
             if PRESENT in said:
                 beside = np.array([numbers[0] - 1, numbers[-1] + 1])
-                for number in beside[self._windows.file_of(beside) == self._windows.file_of(numbers[0])]:
+                for number in beside[self._windows.file_of(beside) == self._windows.file_of(beside[:1] + 1)]:
                     state((int(number),), np.float32(_NEXT_TO_RIGHT) * (said == PRESENT))
         return truths
 
@@ -134,6 +136,6 @@ def own_confidences(
 
 
 def _folds(file: np.ndarray, start_s: np.ndarray) -> np.ndarray:
-    """By recording or, if those are few, by minute: the windows of one bout are too alike to test each other."""
+    """By recording or, if those are few, by minute: one bout's windows are too alike to test each other."""
     groups = file if len(np.unique(file)) >= FOLDS else file << 32 | (start_s // _BOUT_S).astype(np.int64)
     return np.unique(groups, return_inverse=True)[1] % FOLDS

@@ -8,32 +8,36 @@ import numpy as np
 from msgspec.structs import replace
 
 from birdid.datasets.dataset import read_dataset
-from birdid.evidence.label_set import table_of_labels
-from birdid.evidence.rule import open_evidence
-from birdid.files import check_output
-from birdid.models import catalog
-from birdid.store.learned import Heads, Layer
-from birdid.store.scores import STORE_NAME
-from birdid.training.transfer.fit import CROSS_VALIDATED
-from birdid.training.transfer.learn import check_labelled, fit_survey
-from birdid.training.transfer.learned_model import readout_of
-from birdid.wording import counted
-
 from birdid.datasets.recording import Dataset, Recording, lacking_audio
 from birdid.datasets.splits import folds
 from birdid.errors import AudioError, BirdidError
 from birdid.evidence.features import FeatureSpace
+from birdid.evidence.label_set import table_of_labels
+from birdid.evidence.rule import open_evidence
+from birdid.files import check_output
 from birdid.inference.runner import Segment
+from birdid.models import catalog
 from birdid.models.card import Card
 from birdid.models.model import Model
 from birdid.progress import Progress, no_progress
-from birdid.store.learned import Effect, Readout
+from birdid.store.learned import Effect, Heads, Layer
+from birdid.store.scores import STORE_NAME
 from birdid.taxonomy.names import NameIndex, could_be, display
 from birdid.taxonomy.species import Species
 from birdid.training.transfer.embedding_cache import EmbeddedWindows, EmbeddingCache
-from birdid.training.transfer.fit import ABSENT, FOLDS, PRESENT, UNHEARD_LOGIT, UNKNOWN, HeadFitter, LabelledWindows
-from birdid.training.transfer.learned_model import check_extendable, write_learned_model
-
+from birdid.training.transfer.fit import (
+    ABSENT,
+    CROSS_VALIDATED,
+    FOLDS,
+    PRESENT,
+    UNHEARD_LOGIT,
+    UNKNOWN,
+    HeadFitter,
+    LabelledWindows,
+)
+from birdid.training.transfer.learn import check_labelled, fit_survey
+from birdid.training.transfer.learned_model import check_extendable, readout_of, write_learned_model
+from birdid.wording import counted
 
 _BACKGROUND_WINDOWS = 4096
 _DECOYS = 256
@@ -76,8 +80,8 @@ class ClassMap:
         """A timed label is sure. A whole recording's background species may be too faint to learn from."""
         truth = np.full((len(recordings), len(self.species)), ABSENT, np.float32)
         for row, one in zip(truth, recordings, strict=True):
-            for label in one.unidentified:
-                row[[could_be(label, species) for species in self.species]] = UNKNOWN
+            for group in one.unidentified:
+                row[[could_be(group, species) for species in self.species]] = UNKNOWN
             behind = UNKNOWN if one.end_s is None else PRESENT
             for label, value in [*((other, behind) for other in one.background), (one.species, PRESENT)]:
                 if label and (column := self._columns.get(self._named(label))) is not None:
@@ -109,15 +113,15 @@ def train_base(
     else:
         dataset = read_dataset(table_of_labels(Path(data)), Path(annotations) if annotations else None)
         fitted = _fit_dataset(dataset, model, only_new, seed, progress)
-    heads, *account = fitted
-    return BaseTraining(write_learned_model(output, model, heads, only_new), heads.accounts, *account)
+    card = write_learned_model(output, model, fitted.heads, only_new)
+    return BaseTraining(card, fitted.heads.accounts, fitted.tested_on, fitted.notes, fitted.problems)
 
 
 class _Fitted(NamedTuple):
     heads: Heads
-    tested_on: str = CROSS_VALIDATED
-    notes: list[str] = []
-    problems: list[str] = []
+    tested_on: str
+    notes: list[str]
+    problems: list[str]
 
 
 def _fit_results(folder: Path, model: Model, keep_all: bool) -> _Fitted | None:
@@ -132,7 +136,7 @@ def _fit_results(folder: Path, model: Model, keep_all: bool) -> _Fitted | None:
             return None
         check_labelled(evidence)
         heads, notes = fit_survey(evidence, model, keep_all)
-    return _Fitted(heads, problems=notes)
+    return _Fitted(heads, CROSS_VALIDATED, [], notes)
 
 
 def _fit_dataset(dataset: Dataset, model: Model, keep_all: bool, seed: int, progress: Progress) -> _Fitted:
@@ -224,5 +228,3 @@ def _tested(effect: Effect, column: int, heads: Heads, held: LabelledWindows, sp
         learned = head.shifted(own, space.features(held.roots) @ head.weights, heads.threshold_logit)
     before, after = (held.test(column, logits, heads.threshold_logit) for logits in (own, learned))
     return replace(effect, before=None if effect.new else before, after=after)
-
-

@@ -5,6 +5,8 @@ import os
 import numpy as np
 import pytest
 import soundfile
+from birdid.training.transfer.check import Check
+from birdid.training.transfer.teach import teach
 from msgspec.structs import replace
 
 from birdid.audio.find import find_audio
@@ -20,9 +22,7 @@ from birdid.models.model import Model
 from birdid.models.prior import is_expected
 from birdid.tables.time_and_place import Metadata
 from birdid.training.transfer import hearing
-from birdid.training.transfer.check import Check
 from birdid.training.transfer.fit import Lesson
-from birdid.training.transfer.teach import teach
 from tests.birdnet import birdnet, birdnet_files  # noqa: F401
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, HERTZ, tone_model
 
