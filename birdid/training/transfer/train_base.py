@@ -140,7 +140,9 @@ def _fit_results(folder: Path, model: Model, keep_all: bool) -> _Fitted | None:
 
 
 def _fit_dataset(dataset: Dataset, model: Model, keep_all: bool, seed: int, progress: Progress) -> _Fitted:
-    usable = [one for one in dataset.recordings if not dataset.names_splits or one.split in ("train", "valid")]
+    usable = [
+        one for one in dataset.recordings if not dataset.names_splits or one.split in ("train", "valid")
+    ]
 
     def is_held_back(recording: Recording) -> bool:
         return dataset.names_splits and recording.split == "valid"
