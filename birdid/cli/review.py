@@ -1,17 +1,29 @@
 """birdid review"""
 
 from contextlib import suppress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from birdid.cli.console import say
+from birdid.cli.console import say, warn
 from birdid.cli.options import AudioFolder, ResultsFolder
+from birdid.errors import AudioError
+from birdid.wording import counted
+
+if TYPE_CHECKING:
+    from birdid.store.reader import Results
+
+_FILES_TRIED = 10
 
 
 def review(
     folder: ResultsFolder,
-    precision: Annotated[float, Option(help="The precision that you will ask of calibrate.")] = 0.9,
+    reviewer: Annotated[
+        str, Option(metavar="NAME", help="The name that your verdicts carry.", show_default=False)
+    ] = "",
+    precision: Annotated[
+        float | None, Option(help="The precision to find thresholds for.", show_default="calibrate's, or 0.9")
+    ] = None,
     min_confidence: Annotated[
         float | None, Option(min=0, max=1, help="The lowest score to sample.", show_default="the run's")
     ] = None,
@@ -19,22 +31,41 @@ def review(
     browser: Annotated[bool, Option(help="Open the page in your browser.")] = True,
     audio: AudioFolder = None,
 ) -> None:
-    """Check detections by eye and ear in your browser, with one key for each.
+    """Confirm species, sample for thresholds, browse, search and learn, in your browser.
 
-    Example: birdid review results/
+    Example: birdid review results/ --reviewer Ana
     """
     import threading
     import webbrowser
 
-    from birdid.store.reader import open_results
+    from birdid.evidence.rule import open_evidence
     from birdid.web.server import listening
 
-    with open_results(folder, audio) as results:
-        with listening(results, precision, min_confidence, port) as server, suppress(KeyboardInterrupt):
+    with open_evidence(folder, audio, reviewer) as evidence:
+        with listening(evidence, precision, min_confidence, port) as server, suppress(KeyboardInterrupt):
             say(f"Review at {server.url}")
             say("Each verdict is saved at once. Press Ctrl+C here to stop.")
             if browser:
                 # Some browsers do not return until they are closed.
                 threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
+            _warn_without_audio(evidence.results)
             server.run()
-        say(f"{len(results.verdicts()):,} verdict(s) so far. Next: birdid calibrate {folder}")
+        labels = counted(len(evidence.labels()), "verdict")
+        say(f"{labels} so far. Next: birdid report {folder}")
+
+
+def _warn_without_audio(results: "Results") -> None:
+    files = [file for file in results.files if file.status != "failed"]
+    problems = []
+    for file in files[:: len(files) // _FILES_TRIED + 1]:
+        try:
+            results.audio_path(file)
+            return
+        except AudioError as error:
+            problems.append(error)
+    if problems:
+        warn(
+            [
+                f"The recordings cannot be read. Plug in their disk, or say where they are with --audio. {problems[0]}"
+            ]
+        )

@@ -24,20 +24,31 @@ def top_hz(clip: Clip) -> float:
 
 
 def spectrogram(clip: Clip, width: int, quality: int) -> bytes:
-    """WebP, linear in frequency. The background noise sets the white, so faint calls show as well as loud."""
+    """WebP, linear in frequency."""
     samples = soxr.resample(clip.samples - clip.samples.mean(), clip.sample_rate, 2 * top_hz(clip))
-    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, _FFT_SIZE // 2), _FFT_SIZE)
-    frames = frames[((np.arange(width) + 0.5) * len(samples) / width).astype(int)]
-    decibels = 20 * np.log10(np.abs(np.fft.rfft(frames * np.hanning(_FFT_SIZE))).T + 1e-6)
-    above = decibels - _background(decibels)[:, None]
-    peak = np.quantile(above, 0.9995)
-    white = max(_NOISE_DB, peak - _RANGE_DB[1])
-    ink = np.clip((above[::-1] - white) / max(peak - white, _RANGE_DB[0]), 0, 1)
-    stops = np.linspace(0, 1, len(_INKS))
-    pixels = np.stack([np.interp(ink, stops, channel) for channel in _INKS.T], -1).astype(np.uint8)
+    darkness, stops = ink(samples, width), np.linspace(0, 1, len(_INKS))
+    pixels = np.stack([np.interp(darkness, stops, channel) for channel in _INKS.T], -1).astype(np.uint8)
     picture = io.BytesIO()
     Image.fromarray(pixels).save(picture, "WEBP", quality=quality, method=2)
     return picture.getvalue()
+
+
+def ink(samples: np.ndarray, width: int) -> np.ndarray:
+    """(frequency, column), the highest first: 0 or less at the background noise, and about 1 at the loudest.
+
+    So faint calls show as well as loud. A column that is longer than a frame is the mean of several.
+    """
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, _FFT_SIZE // 2), _FFT_SIZE)
+    window, power = np.hanning(_FFT_SIZE).astype(np.float32), np.float32(1e-12)
+    pooled = len(samples) // (width * _FFT_SIZE // 2) + 1
+    for part in range(pooled):
+        centres = (np.arange(width) + (part + 0.5) / pooled) * len(samples) / width
+        power = power + np.abs(np.fft.rfft(frames[centres.astype(int)] * window)).T ** 2 / pooled
+    decibels = 10 * np.log10(power)
+    above = decibels - _background(decibels)[:, None]
+    peak = float(np.quantile(above, 0.9995))
+    white = max(_NOISE_DB / pooled**0.5, peak - _RANGE_DB[1])
+    return (above[::-1] - white) / max(peak - white, _RANGE_DB[0])
 
 
 def _background(decibels: np.ndarray) -> np.ndarray:

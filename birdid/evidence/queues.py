@@ -37,17 +37,14 @@ def confirm(
     each: int | None = 1,
     limit: int | None = None,
     skipped: Skipped = (),
+    cells: list[Cell] | None = None,
 ) -> list[Detection]:
     """`each` clips of every species that is not yet confirmed at a site, or on a day there.
 
     "earliest" also asks about what came before the first confirmed call, for dates of arrival.
+    `cells` are some of the filter's, in the order in which to take them.
     """
-    stops_at_one = (per, order) == ("site", "best")
-    cells = [
-        cell
-        for cell in evidence.cells(only)
-        if cell.unjudged and not (stops_at_one and cell.status == "confirmed")
-    ]
+    cells = [cell for cell in (evidence.cells(only) if cells is None else cells) if is_open(cell, per, order)]
     clips = (
         _detection(evidence, row)
         for rows in _rows_of_cells(evidence, only, cells, limit)
@@ -55,6 +52,12 @@ def confirm(
         for row in _to_confirm(evidence, group, order, skipped)[:each].tolist()
     )
     return list(islice(clips, limit))
+
+
+def is_open(cell: Cell, per: str = "site", order: str = "best") -> bool:
+    """Whether `confirm` may have a clip of it."""
+    stops_at_one = (per, order) == ("site", "best")
+    return bool(cell.unjudged) and not (stops_at_one and cell.status == "confirmed")
 
 
 def _rows_of_cells(

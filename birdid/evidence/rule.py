@@ -294,6 +294,10 @@ class Evidence(Labelling):
                     with suppress(OSError, BirdidError):  # Excel may hold it. We read no figure from it.
                         self._saved.write(rows)
 
+    def sites(self) -> list[str]:
+        """Those that have files, in the order of the cells."""
+        return list(self._files_by_site)
+
     @cached_property
     def local_starts(self) -> np.ndarray:
         """For each of `results.files`."""

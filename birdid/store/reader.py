@@ -169,6 +169,11 @@ class Results:
                 entry.duplicate_of,
             )
 
+    @property
+    def audio_has_moved(self) -> bool:
+        """If so, only `refresh` looks again for audio that was not found."""
+        return self._locator.has_moved
+
     def audio_path(self, file: SurveyFile) -> Path:
         """Where the audio that was analysed lies. Raises AudioError if it is gone or has been replaced."""
         found = fingerprint(file.file)

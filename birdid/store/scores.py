@@ -189,6 +189,10 @@ class Store:
                 self.embedding_file(state).sync()
             self._set_value(_STATE, msgspec.json.encode(state))
 
+    def data_version(self) -> int:
+        """It changes whenever another program has written."""
+        return self.database.run("PRAGMA data_version")[0][0]
+
     def state(self) -> State:
         return self._state or msgspec.json.decode(self._survey.get(_STATE) or b"{}", type=State)
 

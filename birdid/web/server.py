@@ -1,154 +1,109 @@
-"""The review page's server: on loopback, under a secret path, for its own page only."""
+"""The workspace's server: on loopback, under a secret path, for its own page only."""
 
-import io
+import inspect
 import logging
 import secrets
-import threading
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
-from itertools import islice
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import flask
 import msgspec
 from waitress.server import TcpWSGIServer, create_server
+from werkzeug.exceptions import HTTPException
 
 from birdid.errors import BirdidError, UsageError
-from birdid.evidence import media
-from birdid.evidence.queues import Review
-from birdid.report.rendering import STATIC, render
-from birdid.store.labels import Answer
-from birdid.store.reader import Results
-from birdid.taxonomy.names import NameIndex, identify
-from birdid.taxonomy.species import HUMAN_SPEECH, Species
+from birdid.evidence.rule import Evidence
+from birdid.web import label_api, playback, queue_api, recording_api, survey_api
+from birdid.web.workspace import Workspace
 
-_AHEAD = 3
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
-    "frame-ancestors 'none'",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
+STATIC = Path(__file__).with_name("static")
+SHARED_STATIC = Path(__file__).parents[1] / "report" / "static"
+
+# Each takes the workspace and perhaps a struct, which is read from the query string or from the JSON body.
+GETS: dict[str, Callable] = {
+    "survey": survey_api.survey,
+    "overview": survey_api.overview,
+    "standing": survey_api.standing,
+    "species": survey_api.find_species,
+    "samples": survey_api.samples,
+    "team": survey_api.team,
+    "recordings": recording_api.recordings,
+    "recording": recording_api.recording,
+    "beside": recording_api.beside,
+    "history": label_api.history,
+    "spectrogram": playback.spectrogram,
+    "sound": playback.sound,
+}
+POSTS: dict[str, Callable] = {
+    "reviewer": survey_api.set_reviewer,
+    "thresholds": survey_api.save_thresholds,
+    "labels": label_api.add_label,
+    "labels/change": label_api.change_label,
+    "withdraw": label_api.withdraw,
+    "rejections": label_api.reject,
+    "undo": label_api.undo,
+    "queues/confirm": queue_api.confirm,
+    "queues/sample": queue_api.sample,
+    "queues/disagreements": queue_api.disagreements,
 }
 
-
-class _Verdict(msgspec.Struct):
-    number: int
-    answer: Answer
-    other: str = ""
-    as_typed: bool = False
-
-
-class _UnknownName(UsageError):
-    pass
-
-
-class _Views:
-    def __init__(self, review: Review) -> None:
-        self.review = review
-        self._lock = threading.Lock()
-
-    def page(self) -> str:
-        review = self.review
-        standings = sorted(review.standings.values(), key=lambda one: -one.detections)
-        # The species that were detected come first, as the likeliest mix-ups.
-        suggested = [
-            HUMAN_SPEECH,
-            Species("Noise"),
-            *(one.species for one in standings),
-            *review.results.species,
-        ]
-        names = dict.fromkeys(one.name for one in suggested)
-        return render("review.html", standings=standings, names=names, precision=review.precision)
-
-    def species(self, index: int) -> dict:
-        if index not in self.review.standings:
-            flask.abort(404)
-        with self._lock:
-            return self._state(index)
-
-    def verdict(self) -> dict:
-        try:
-            number, answer, typed, as_typed = msgspec.structs.astuple(
-                msgspec.convert(flask.request.get_json(), _Verdict)
-            )
-        except msgspec.ValidationError as error:
-            raise UsageError(str(error)) from None
-        detection = self.review.detection(self._known(number))
-        other = self._named(typed, as_typed) if answer == "other" else None
-        if other == detection.species:
-            answer, other = "right", None
-        with self._lock:
-            self.review.judge(number, answer, other)
-            said = f"it was {other.name}" if other else answer
-            return self._state(self.review.species_of(number)) | {
-                "message": f"Saved: {said}. The model's score was {detection.confidence:.2f}."
-            }
-
-    def undo(self) -> dict:
-        with self._lock:
-            number = self.review.undo()
-            state = {} if number is None else self._state(self.review.species_of(number), first=number)
-        return state | {"message": "The last verdict was taken back."}
-
-    def picture(self, number: int) -> flask.Response:
-        picture = media.spectrogram(self.review.clip(self._known(number)), width=1200, quality=85)
-        return flask.Response(picture, mimetype="image/webp")
-
-    def sound(self, number: int) -> flask.Response:
-        # send_file answers range requests, without which browsers cannot seek.
-        return flask.send_file(io.BytesIO(media.wav(self.review.clip(self._known(number)))), "audio/wav")
-
-    def _known(self, number: int) -> int:
-        if not 0 <= number < len(self.review):
-            flask.abort(404)
-        return number
-
-    def _state(self, index: int, first: int | None = None) -> dict:
-        review = self.review
-        numbers = list(islice(review.waiting(index), _AHEAD))
-        if first is not None and review.is_readable(first):
-            numbers = list(dict.fromkeys([first, *numbers]))
-        values = {"standing": review.standings[index], "precision": review.precision}
-        return {
-            "index": index,
-            "row": render("review_row.html", **values),
-            "heading": render("review_heading.html", unreadable=list(review.unreadable.values()), **values),
-            "clips": [{"number": number, "html": self._clip(number)} for number in numbers],
-        }
-
-    def _clip(self, number: int) -> str:
-        detection = self.review.detection(number)
-        axes = media.axes(self.review.clip(number), detection)
-        return render("review_clip.html", number=number, detection=detection, axes=axes)
-
-    @cached_property
-    def _names(self) -> NameIndex:
-        return NameIndex(self.review.results.species)
-
-    def _named(self, typed: str, as_typed: bool) -> Species:
-        if not typed.strip():
-            raise UsageError("type the name of the species")
-        if (index := self._names.find(typed)) is not None:
-            return self._names.species[index]
-        species = identify(typed)
-        if not (species.code or species.kind != "wildlife" or as_typed):
-            raise _UnknownName(self._names.explain(typed))
-        return species
+# Python would ask the Windows registry, where .js may be text/plain, and then no script would run.
+_FILE_TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+_MOST_BODY_BYTES = 2_000_000
+_NOT_HERE = "Not here. Open the whole address that birdid review printed: it is new each time."
 
 
-def create_app(review: Review, secret: str) -> flask.Flask:
+def _send(folder: Path, name: str) -> flask.Response:
+    if Path(name).suffix not in _FILE_TYPES:
+        flask.abort(404)
+    return flask.send_from_directory(folder, name, mimetype=_FILE_TYPES[Path(name).suffix])
+
+
+def _arguments(handler: Callable) -> list[Any]:
+    request = flask.request
+    given = request.get_json() if request.is_json else request.args.to_dict()
+    try:
+        parameters = list(inspect.signature(handler).parameters.values())[1:]
+        return [msgspec.convert(given, one.annotation, strict=False) for one in parameters]
+    except msgspec.ValidationError as error:
+        raise UsageError(f"The address or the request is not valid: {error}") from None
+
+
+def create_app(workspace: Workspace, secret: str) -> flask.Flask:
     """The secret keeps out other sites' pages, and other people who use this computer."""
-    app = flask.Flask(__name__, static_folder=STATIC, static_url_path=f"/{secret}/static")
+    app = flask.Flask(__name__, static_folder=None)
     # Any other host is a site whose name was pointed at this computer.
-    app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=4096)
-    views = _Views(review)
-    app.get(f"/{secret}/")(views.page)
-    app.get(f"/{secret}/species/<int:index>")(views.species)
-    app.get(f"/{secret}/clips/<int:number>.webp")(views.picture)
-    app.get(f"/{secret}/clips/<int:number>.wav")(views.sound)
-    app.post(f"/{secret}/verdict")(views.verdict)
-    app.post(f"/{secret}/undo")(views.undo)
+    app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=_MOST_BODY_BYTES)
+
+    @app.get(f"/{secret}/")
+    @app.get(f"/{secret}/static/<path:name>")
+    def own_file(name: str = "index.html") -> flask.Response:
+        return _send(STATIC, name)
+
+    @app.get(f"/{secret}/base.css")
+    def shared_styles() -> flask.Response:
+        return _send(SHARED_STATIC, "base.css")
+
+    @app.route(f"/{secret}/api/<path:name>", methods=["GET", "POST"])
+    def answer(name: str) -> flask.Response:
+        handler = (POSTS if flask.request.method == "POST" else GETS).get(name) or flask.abort(404)
+        workspace.follow_store()
+        result = handler(workspace, *_arguments(handler))
+        if isinstance(result, bytes):
+            response = flask.Response(result, mimetype="application/octet-stream")
+        else:
+            response = flask.jsonify(result)
+        response.cache_control.no_store = True
+        return response
 
     @app.before_request
     def refuse_other_sites() -> None:
@@ -162,13 +117,15 @@ def create_app(review: Review, secret: str) -> flask.Flask:
         return response
 
     @app.errorhandler(BirdidError)
-    def explain(error: BirdidError) -> tuple[dict, int]:
-        answer = {"error": str(error), "unknown_name": isinstance(error, _UnknownName)}
-        return answer, 400 if isinstance(error, UsageError) else 500
+    @app.errorhandler(OSError)
+    def explain(error: Exception) -> tuple[dict, int]:
+        return {"error": str(error)}, 400 if isinstance(error, UsageError) else 500
 
-    @app.errorhandler(404)
-    def point_to_the_address(error: Exception) -> tuple[str, int]:
-        return "Not here. Open the whole address that birdid review printed: it is new each time.", 404
+    @app.errorhandler(HTTPException)
+    def refuse(error: HTTPException) -> tuple[dict | str, int]:
+        if error.code == 404:
+            return _NOT_HERE, 404
+        return {"error": error.description}, error.code or 500
 
     return app
 
@@ -181,19 +138,21 @@ class Server(NamedTuple):
 
 @contextmanager
 def listening(
-    results: Results, precision: float = 0.9, min_confidence: float | None = None, port: int = 0
+    evidence: Evidence, precision: float | None = None, min_confidence: float | None = None, port: int = 0
 ) -> Iterator[Server]:
-    review, secret = Review(results, precision, min_confidence), secrets.token_urlsafe(16)
-    if len(review) and not any(map(review.is_readable, range(len(review)))):
-        first = next(iter(review.unreadable.values()))
-        raise BirdidError(f"no recording can be read. If the audio has moved, use --audio. {first}")
+    """`precision` and `min_confidence` are for sampling."""
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # It warns whenever a request has to wait.
-    try:
-        server = create_server(create_app(review, secret), host="127.0.0.1", port=port, threads=6)
-    except OSError as error:
-        raise BirdidError(f"port {port}: {error.strerror}. Leave out --port to take any free one") from None
-    assert isinstance(server, TcpWSGIServer)
-    try:
-        yield Server(f"http://127.0.0.1:{server.getsockname()[1]}/{secret}/", server.run)
-    finally:
-        server.close()
+    secret = secrets.token_urlsafe(16)
+    with tempfile.TemporaryDirectory(prefix="birdid-", ignore_cleanup_errors=True) as uploads:
+        app = create_app(Workspace(evidence, Path(uploads), precision, min_confidence), secret)
+        try:
+            server = create_server(app, host="127.0.0.1", port=port, threads=8)
+        except OSError as error:
+            raise BirdidError(
+                f"port {port}: {error.strerror}. Leave out `port=` to take any free one"
+            ) from None
+        assert isinstance(server, TcpWSGIServer)
+        try:
+            yield Server(f"http://127.0.0.1:{server.getsockname()[1]}/{secret}/", server.run)
+        finally:
+            server.close()

@@ -1,7 +1,5 @@
 import re
 import shutil
-import subprocess
-import sys
 from html import unescape
 
 import numpy as np
@@ -48,24 +46,6 @@ def marked_up(survey_of, monkeypatch):
         made.add(f"é & {day}.wav", heard, samples=tones.tone(TIT, 9), start=start, site=site)
     made.add("bad.wav", status="failed", reason=MARKUP, site="=1+1")
     return made
-
-
-@pytest.fixture
-def serve():
-    """Starts `birdid review` as a user does, and returns its process and address."""
-    started = []
-
-    def start(folder):
-        command = [sys.executable, "-m", "birdid", "review", folder, "--no-browser"]
-        started.append(subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8"))
-        line = started[-1].stderr.readline()
-        assert line.startswith("Review at http://127.0.0.1:"), line
-        return started[-1], line.split()[-1]
-
-    yield start
-    for process in started:
-        process.kill()
-        process.communicate()
 
 
 @pytest.fixture(scope="module")

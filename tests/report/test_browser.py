@@ -2,7 +2,6 @@
 
 import pytest
 
-from birdid.store.reader import open_results
 from tests.report.conftest import MARKUP, TIT
 
 playwright = pytest.importorskip("playwright.sync_api")
@@ -36,43 +35,3 @@ def test_the_report_works_offline(marked_up, report, tab):
     assert tab.evaluate("[...document.images].map(image => image.naturalWidth)") == [480] * 5
     assert [url for url in asked if not url.startswith("data:")] == [address]
     assert fits_a_phone(tab)
-
-
-def test_reviewing_by_keyboard(marked_up, serve, tab):
-    process, url = serve(marked_up.folder)
-    clip, message = tab.locator("#stage .clip"), tab.locator("#message")
-
-    def press(key, checked):
-        tab.keyboard.press(key)
-        expect(tab.locator(".standing")).to_contain_text(checked)
-
-    # The tits are the clips from 2 on: while the first is on show, the second is fetched.
-    with tab.expect_response("**/clips/3.wav"), tab.expect_response("**/clips/3.webp"):
-        tab.goto(url)
-        expect(tab.locator("h1 .common")).to_have_text(TIT.common_name)
-    first = clip.get_attribute("data-number")
-    press("n", "1 of 4 checked: 0 right, 1 wrong")
-    press("z", "0 of 4 checked")
-    expect(clip).to_have_attribute("data-number", first)
-    press("Y", "1 of 4 checked: 1 right")
-    expect(tab.locator(".playing")).to_have_count(1)
-    tab.keyboard.press("Space")
-    expect(tab.locator(".playing")).to_have_count(0)
-    press("u", "2 of 4 checked")
-
-    tab.keyboard.press("o")
-    tab.keyboard.type("Turdus merul\n")
-    expect(tab.locator("#problem")).to_contain_text("did you mean Turdus merula")
-    tab.keyboard.type("a")
-    press("Enter", "3 of 4 checked")
-    expect(message).to_contain_text("it was Eurasian Blackbird")
-    press("j", "0 of 2 checked")
-    press("n", "1 of 2 checked")
-    assert fits_a_phone(tab)
-    with open_results(marked_up.folder) as results:
-        assert [one.answer for one in results.verdicts()] == ["right", "unsure", "other", "wrong"]
-
-    process.kill()
-    process.wait()
-    press("y", "1 of 2 checked")
-    expect(message).to_contain_text("Not saved")
