@@ -64,8 +64,4 @@ def _warn_without_audio(results: "Results") -> None:
         except AudioError as error:
             problems.append(error)
     if problems:
-        warn(
-            [
-                f"The recordings cannot be read. Plug in their disk, or say where they are with --audio. {problems[0]}"
-            ]
-        )
+        warn([f"The recordings cannot be read. Plug in their disk, or use --audio. {problems[0]}"])

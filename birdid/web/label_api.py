@@ -114,7 +114,7 @@ def undo(workspace: Workspace, which: EntryId) -> Json:
 
 
 def history(workspace: Workspace, query: HistoryQuery) -> Json:
-    """A row for each thing that was spoken of, where it was first spoken of, so that a change moves no row."""
+    """A row for each clip or rejection, placed by its first verdict, so that a change moves no row."""
     versions = defaultdict(list)
     for said in reversed(workspace.evidence.history()):
         versions[said.subject].append(said)

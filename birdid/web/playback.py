@@ -45,7 +45,7 @@ class SoundQuery(SpanQuery, kw_only=True):
 
 
 def _read(workspace: Workspace, recording_id: str, start_s: float, end_s: float, rate: float) -> np.ndarray:
-    """The signal that was scored, with silence outside the recording. Memory follows `rate`, not the file's."""
+    """The signal that was scored, with silence outside the recording. Memory follows `rate` alone."""
     length = round((end_s - start_s) * rate)
     if not 0 < length <= _MOST_SAMPLES or end_s - start_s > _LONGEST_S:
         raise UsageError("That span is empty, or too long to show or play at once.")

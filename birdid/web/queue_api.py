@@ -80,7 +80,9 @@ def _from_cell(cells: list[Cell], query: ConfirmQuery) -> tuple[list[Cell], int]
 
 
 def confirm(workspace: Workspace, query: ConfirmQuery) -> Json:
-    only, skipped, cells = workspace.filter(query), query.skipped_keys(), workspace.cells(query)
+    """Site by site. Unexpected species, which are mostly wrong, come after all the others."""
+    only, skipped = workspace.filter(query), query.skipped_keys()
+    cells = sorted(workspace.cells(query), key=lambda cell: cell.only_unexpected)
     waiting, position = _from_cell(cells, query)
 
     def find(reach: int) -> list[Detection]:

@@ -76,7 +76,7 @@ def _is_in_period(file: SurveyFile, only: Filter) -> bool:
 
 
 def recording(workspace: Workspace, query: RecordingQuery) -> Json:
-    """An item is a detection, a label, or a detection with the label on it. Its `species` is a key of `names`."""
+    """An item is a detection, a label, or both. Its `species` is a key of `names`."""
     evidence, file = workspace.evidence, workspace.file(query.recording)
     only = workspace.filter(query)._replace(min_confidence=query.min_confidence)
     items, names = {}, {}

@@ -108,7 +108,7 @@ def find_species(workspace: Workspace, query: NameQuery) -> list[Json]:
         found, certain = [*(NOT_WILDLIFE if query.any else ()), *own], None
     else:
         searches = [workspace.kept(("names", frozenset(own)), lambda: SpeciesSearch(own, all_birds=False))]
-        searches += [workspace.any_species] if query.any else []
+        searches += [workspace.any_species()] if query.any else []
         certain = next(filter(None, (search.exact(query.text) for search in searches)), None)
         found = [certain] if certain else []
         found += [one for search in searches for one in search.choices(query.text, limit=_CHOICES)]

@@ -2,7 +2,6 @@
 
 import datetime
 from collections.abc import Callable, Hashable
-from functools import cached_property
 from pathlib import Path
 from threading import Lock
 from typing import Annotated, Any, TypeVar
@@ -58,6 +57,8 @@ class Workspace:
         self.rescoring = Lock()
         """Held while this process changes the scores."""
         self._made: dict[Hashable, Any] = {}
+        self._any_species: SpeciesSearch | None = None
+        self._indexing = Lock()
         self._store_version = self.results.store.data_version()
 
     def follow_store(self) -> None:
@@ -88,12 +89,16 @@ class Workspace:
             raise UsageError("This survey has no such recording.")
         return self.results.file_by_id[recording_id]
 
-    @cached_property
     def any_species(self) -> SpeciesSearch:
-        """The model's classes, and the birds that it lacks."""
-        known = self.results.species
-        lacking = [one for one in NOT_WILDLIFE if one.scientific_name not in self.results.species_index]
-        return SpeciesSearch([*known, *lacking])
+        """The model's classes, and the birds that it lacks. The first call takes a second."""
+        with self._indexing:
+            if self._any_species is None:
+                lacking = [one for one in NOT_WILDLIFE if one.name not in self.results.species_index]
+                self._any_species = SpeciesSearch(
+                    [*self.results.species[: len(self.results.card.species)], *lacking]
+                )
+                self._any_species.choices("a")  # It builds its index on first use.
+            return self._any_species
 
     def species(self, name: str) -> Species:
         """A name that is not beyond doubt is a new one: the page has offered the choices already."""
@@ -102,7 +107,7 @@ class Workspace:
             raise UsageError("A species needs a name.")
         if (index := self.evidence.species_index.get(name)) is not None:
             return self.evidence.species[index]
-        return self.any_species.exact(name) or Species(name)
+        return self.any_species().exact(name) or Species(name)
 
     def filter(self, query: FilterQuery) -> Filter:
         if query.first_date and query.last_date and query.first_date > query.last_date:

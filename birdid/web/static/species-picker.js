@@ -3,6 +3,11 @@
 import { get } from "./api.js";
 import { badge, dialog, h, put, speciesName } from "./dom.js";
 
+/** The server indexes all names at the first search. This has it done while the user is still looking round. */
+export function prepareSearch() {
+  get("species", { text: "a", any: true }).catch(() => {});
+}
+
 /**
  * Resolves to the chosen species, or to undefined.
  * `first` are offered before anything is typed. With `anyName`, a name that nothing matches can be kept as typed;
@@ -25,6 +30,7 @@ export function pickSpecies(title, { first = [], anyName = false } = {}) {
     let choices = [];
     let chosen = -1;
     let shownText = null;
+    let searching = Promise.resolve();
 
     function highlight(index) {
       chosen = index;
@@ -40,8 +46,12 @@ export function pickSpecies(title, { first = [], anyName = false } = {}) {
       return h("li", attributes, h("span", speciesName(species)), anyName && species.in_survey && badge("plain", "in this survey"));
     }
 
-    async function search() {
+    // One request at a time, however fast the typing.
+    const search = () => (searching = searching.then(showChoices));
+
+    async function showChoices() {
       const text = input.value.trim();
+      if (text === shownText) return;
       const found = await get("species", { text, any: anyName }).catch((error) => error);
       if (text !== input.value.trim()) return;
       if (found instanceof Error) return put(remark, found.message);
