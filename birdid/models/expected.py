@@ -9,6 +9,7 @@ from birdid.errors import UsageError
 from birdid.files import replacing
 from birdid.models.model import Model
 from birdid.models.prior import RANGE_THRESHOLD, check_range_threshold, is_expected
+from birdid.tables.source import WORKBOOK_SUFFIXES
 from birdid.tables.time_and_place import Metadata
 from birdid.tables.writer import write_csv
 
@@ -45,6 +46,8 @@ def expected_species(
 def write_species(path: Path, rows: list[Expected]) -> None:
     """A table if `path` ends in .csv, and else a species list as BirdNET writes it."""
     path = path / "species_list.txt" if path.is_dir() else path
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        raise UsageError(f"{path}: birdid writes no workbooks. End the name in .csv, which Excel opens")
     if path.suffix.lower() == ".csv":
         write_csv(path, Expected._fields, rows)
         return
