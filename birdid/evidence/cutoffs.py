@@ -103,13 +103,16 @@ class ThresholdTable:
         """By the species' index."""
 
     def has_changed(self) -> bool:
-        """Reads it again if so."""
-        found = self.path.stat() if self.path and self.path.exists() else None
-        stamp = found and (found.st_mtime_ns, found.st_size)
+        """By another hand. Reads it again if so."""
+        stamp = self._stamp_now()
         if stamp == self._stamp:
             return False
         self.rows, self._stamp = (self._read(self.path) if self.path and stamp else {}), stamp
         return True
+
+    def _stamp_now(self) -> tuple | None:
+        found = self.path.stat() if self.path and self.path.exists() else None
+        return found and (found.st_mtime_ns, found.st_size)
 
     def _read(self, path: Path) -> dict[int, Threshold]:
         results = self._results
@@ -139,6 +142,8 @@ class ThresholdTable:
         if not self.path:
             raise UsageError("thresholds are kept in a results folder, and these results have none")
         write_thresholds(self.path, rows, self._results.card.name, self._results.settings.model_checksum)
+        self.rows = {self._results.species_index[row.scientific_name]: row for row in rows}
+        self._stamp = self._stamp_now()
         self.path.with_name(PLOTS_NAME).unlink(missing_ok=True)
         return self.path
 

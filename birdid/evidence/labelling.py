@@ -1,6 +1,6 @@
 """Giving, changing and taking back labels, and keeping track of what they come to."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property, partial
@@ -32,7 +32,6 @@ class Labelling:
         self.results, self.reviewer = results, " ".join(reviewer.split())
         self.log = LabelLog(results.folder, results.species)
         self._lock = RLock()
-        self._has_written = False
         self.refresh()
 
     def refresh(self) -> None:
@@ -47,7 +46,7 @@ class Labelling:
             """By species and site."""
             self._judged: dict[int, dict[int, list[Judgement]]] = defaultdict(dict)
             """By species and file."""
-            self._ever_labelled: set[int] = set()
+            self._times_labelled = Counter[int]()
             self._judged_species: dict[int, set[int]] = defaultdict(set)
             for name in ("_number_by_id", "_names"):
                 vars(self).pop(name, None)
@@ -255,7 +254,6 @@ class Labelling:
 
     def _write(self, said: Sequence[Said], as_one: bool = False) -> list[Said]:
         said = [replace(one, with_previous=as_one and place > 0) for place, one in enumerate(said)]
-        self._has_written |= bool(said)
         return self.log.add(said) if said else []
 
     def _latest(self, entry_id: int) -> Label | Rejection:
@@ -315,6 +313,7 @@ class Labelling:
         touched = set()
         for one in statements:
             index = self._index_of(one.species)
+            self._times_labelled[index] += 1
             if isinstance(one, Rejection):
                 _keep(self._rejections[index], one.site, one)
                 self._changed(index, None)
@@ -322,7 +321,6 @@ class Labelling:
                 number = self.file_number(file)
                 _keep(self._labels[number], one.subject, one)
                 touched.add(number)
-                self._ever_labelled.add(index)
         for number in sorted(touched):
             self._judge(number)
 

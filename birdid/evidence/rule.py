@@ -1,7 +1,7 @@
 """The one place that decides what counts. docs/evidence.md gives the rule in words."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,7 +15,7 @@ from birdid.errors import BirdidError, UsageError
 from birdid.evidence.cells import Cell, site_cells
 from birdid.evidence.cutoffs import Calibrator, SpeciesCalibration, ThresholdTable
 from birdid.evidence.labelling import Labelling
-from birdid.evidence.precision import check_precision
+from birdid.evidence.precision import LEAST_VERDICTS, check_precision
 from birdid.evidence.rows import (
     PROBABLE,
     REJECTED,
@@ -29,6 +29,7 @@ from birdid.evidence.rows import (
 )
 from birdid.evidence.votes import Judgement, judged_rows, positions_in
 from birdid.store import queries
+from birdid.store.labels import Said
 from birdid.store.reader import Results, open_results
 from birdid.store.records import Batch, Filter, SurveyFile
 from birdid.taxonomy.species import Species
@@ -91,14 +92,9 @@ class Evidence(Labelling):
         self.close()
 
     def close(self) -> None:
-        try:
-            if self._has_written:
-                self._has_written = False
-                self.update_thresholds()
-        finally:
-            self.log.close()
-            if self._owns_results:
-                self.results.close()
+        self.log.close()
+        if self._owns_results:
+            self.results.close()
 
     def refresh(self) -> None:
         with self._lock:
@@ -263,40 +259,53 @@ class Evidence(Labelling):
             index = self._find(species)
             if index is None or index >= len(self.results.species):
                 raise UsageError(f"the model does not know {species.name}, so it has no scores to calibrate")
-            one = self._calibration(index) if precision is None else self._calibrate(index, precision)
-            rows = self.scan(Filter(species=[one.species], unexpected=False), one.threshold)
-            return one._replace(keeps=int(np.count_nonzero(rows["status"] != REJECTED)))
+            return self._with_keeps(self._calibration(index, precision))
 
     def calibrations(self, precision: float | None = None) -> list[SpeciesCalibration]:
         """Of every species of the model with a verdict, a rejection or a typed threshold, by name."""
         with self._current():
-            found = [self.calibration(self._species[index], precision) for index in self._reviewed()]
-        found = [one for one in found if one.right or one.wrong or one.rejected or one.origin == "typed"]
-        return sorted(found, key=lambda one: one.species.name.casefold())
+            return [self._with_keeps(one) for one in self._calibrations_at(precision)]
 
     def save_thresholds(self, precision: float | None = None) -> Path:
         """From now on a fitted threshold leaves out what lies under it, and follows later verdicts."""
         with self._current():
-            rows = [one.as_row() for one in self.calibrations(precision)]
+            rows, folder = [one.as_row() for one in self._calibrations_at(precision)], self.results.folder
             if not rows:
-                folder = self.results.folder
                 raise BirdidError(
                     f"{folder} has no verdicts to learn from. Give some with: birdid review {folder}"
                 )
-            return self._saved.write(rows)
+            self._calibrations.clear()
+            with self.log.alone():
+                return self._saved.write(rows)
 
     def update_thresholds(self) -> None:
         """Rewrites thresholds.csv if `calibrate` made it and it is out of date, and removes its plots."""
-        with self._current():
+        # Excel may hold the table. That costs no verdict, and birdid itself reads no figure from it.
+        with suppress(BirdidError, OSError), self._current():
             if self._saved.is_calibrated:
-                rows = [one.as_row() for one in self.calibrations()]
+                rows = [one.as_row() for one in self._calibrations_at(None)]
                 if rows != list(self._saved.rows.values()):
-                    with suppress(OSError, BirdidError):  # Excel may hold it. We read no figure from it.
+                    with self.log.alone():
                         self._saved.write(rows)
 
     def sites(self) -> list[str]:
         """Those that have files, in the order of the cells."""
         return list(self._files_by_site)
+
+    def _write(self, said: Sequence[Said], as_one: bool = False) -> list[Said]:
+        written = super()._write(said, as_one)
+        self.update_thresholds()
+        return written
+
+    def _calibrations_at(self, precision: float | None) -> list[SpeciesCalibration]:
+        self._limits()  # It reads the scores of all of them in one pass.
+        found = [self._calibration(index, precision) for index in self._reviewed()]
+        found = [one for one in found if one.right or one.wrong or one.rejected or one.origin == "typed"]
+        return sorted(found, key=lambda one: one.species.name.casefold())
+
+    def _with_keeps(self, one: SpeciesCalibration) -> SpeciesCalibration:
+        rows = self.scan(Filter(species=[one.species], unexpected=False), one.threshold)
+        return one._replace(keeps=int(np.count_nonzero(rows["status"] != REJECTED)))
 
     @cached_property
     def local_starts(self) -> np.ndarray:
@@ -335,7 +344,9 @@ class Evidence(Labelling):
         known = self.results.species
         return sorted(index for index in indices if index < len(known) and known[index].kind == "wildlife")
 
-    def _calibration(self, index: int) -> SpeciesCalibration:
+    def _calibration(self, index: int, precision: float | None = None) -> SpeciesCalibration:
+        if precision is not None and precision != self._saved.precision:
+            return self._calibrate(index, precision)
         if index not in self._calibrations:
             self._calibrations[index] = self._calibrate(index, self._saved.precision)
         return self._calibrations[index]
@@ -344,13 +355,13 @@ class Evidence(Labelling):
         check_precision(precision)
         species, row = self._species[index], self._saved.rows.get(index)
         # A table that was copied here from another survey holds thresholds that no verdict of ours made.
-        is_own = row is not None and (row.is_typed or not (row.heads or index in self._ever_labelled))
+        is_copied = row and not row.heads and self._times_labelled[index] < LEAST_VERDICTS
         return self._calibrator.calibrate(
             index,
             self._judgements_of(index),
             heads=self.heads_of(species),
             precision=precision,
-            typed=row.threshold if row and is_own else None,
+            typed=row.threshold if row and (row.is_typed or is_copied) else None,
             rejected=None in self._rejections[index],
             apply_fitted=self._saved.is_calibrated,
         )

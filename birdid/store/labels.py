@@ -7,7 +7,7 @@ import datetime
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from itertools import count
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -159,6 +159,10 @@ class LabelLog:
                     copy.write(b"".join(line + b"\n" for line in lines))
         self._take(added)
         return added
+
+    def alone(self) -> AbstractContextManager[None]:
+        """Keeps other processes from adding labels, or from rewriting what follows from them."""
+        return self._database.transaction() if self._database else nullcontext()
 
     def note_sent_samples(self, heads_of: Mapping[SampledWindow, str]) -> None:
         """Remembers which windows went to a colleague as a random sample, and under which heads."""
