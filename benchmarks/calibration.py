@@ -16,9 +16,10 @@ from pathlib import Path
 
 import numpy as np
 
-from birdid.report.calibration import calibrate
-from birdid.store.labels import VERDICTS_NAME
-from birdid.store.reader import Detection, Filter, Results, open_results
+from birdid.evidence.rows import Detection
+from birdid.evidence.rule import open_evidence
+from birdid.store.labels import COPY_NAME, LABELS_NAME, Label
+from birdid.store.reader import Filter, Results
 from birdid.store.thresholds import THRESHOLDS_NAME
 from birdid.survey.predict import predict
 from birdid.taxonomy.names import NameIndex, identify_fields
@@ -44,23 +45,37 @@ def is_right(detection: Detection, events: dict) -> bool:
     return any(start < detection.end_s and end > detection.start_s for start, end in own)
 
 
+def as_label(detection: Detection, events: dict) -> Label:
+    return Label(
+        recording_id=detection.file.recording_id,
+        start_s=detection.start_s,
+        end_s=detection.end_s,
+        species=detection.species,
+        verdict="right" if is_right(detection, events) else "wrong",
+        picked="sample",
+    )
+
+
 def one_split(folder: Path, table: Path, seed: int) -> dict[float, Counter]:
-    for name in (VERDICTS_NAME, THRESHOLDS_NAME):
+    for name in (LABELS_NAME, COPY_NAME, THRESHOLDS_NAME):
         (folder / name).unlink(missing_ok=True)
-    with open_results(folder) as results:
+    with open_evidence(folder) as evidence:
+        results = evidence.results
         events, files = annotated_events(table, results), results.files
         order = np.random.default_rng(seed).permutation(len(files))
         fitted, held_out = ([files[i] for i in sorted(half)] for half in np.array_split(order, 2))
-        results.files = fitted
         annotated = [results.species[results.species_index[name]] for name in {name for _, name in events}]
-        for detection in list(results.detections(Filter(annotated, min_confidence=LOWEST))):
-            results.judge(detection, "right" if is_right(detection, events) else "wrong")
+        judged = evidence.detections(Filter(annotated, min_confidence=LOWEST), fitted)
+        evidence.add([as_label(detection, events) for detection in judged])
         tallies = {}
         for precision in PRECISIONS:
-            species = [one.species for one in calibrate(results, precision).species if not one.fit.problem]
+            evidence.save_thresholds(precision)
+            species = [one.species for one in evidence.calibrations() if one.origin == "fitted"]
             tally = tallies[precision] = Counter(species=len(species))
-            for name, only in (("own", Filter(species)), ("default", Filter(species, reviewed=False))):
-                kept = [is_right(one, events) for one in results.detections(only, held_out)]
+            for name, reviewed in (("own", True), ("default", False)):
+                kept = [
+                    is_right(one, events) for one in evidence.detections(Filter(species), held_out, reviewed)
+                ]
                 tally.update({f"{name} kept": len(kept), f"{name} right": sum(kept)})
     return tallies
 
@@ -74,7 +89,11 @@ def main() -> None:
     asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         predict(
-            asked.table.with_name("audio"), model=asked.model, output=scratch, overlap=asked.overlap
+            asked.table.with_name("audio"),
+            model=asked.model,
+            output=scratch,
+            overlap=asked.overlap,
+            embeddings=False,
         ).close()
         splits = [one_split(Path(scratch), asked.table, n) for n in range(asked.splits)]
     print(

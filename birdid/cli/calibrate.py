@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from birdid.evidence.cutoffs import SpeciesCalibration
 
 _COLUMNS = ("Species", "Right", "Wrong", "Threshold", "90% interval", "Precision", "Keeps", "Status")
+_SHORT_TABLE = 20
+"""A longer one leaves out the species that were only confirmed."""
 
 
 def calibrate(
@@ -31,19 +33,18 @@ def calibrate(
         warn(evidence.caveats())
         table = evidence.save_thresholds(precision)
         species = evidence.calibrations()
-        write_threshold_plots(table.with_name(PLOTS_NAME), species, evidence.results.card)
-    print_table(_COLUMNS, [_cells(one) for one in species])
+        sampled = [one for one in species if len(one.sample.scores) or one.rejected or one.origin == "typed"]
+        shown = species if len(species) <= _SHORT_TABLE or not sampled else sampled
+        write_threshold_plots(table.with_name(PLOTS_NAME), shown, evidence.results.card)
+    print_table(_COLUMNS, [_cells(one) for one in shown])
     done, typed = (sum(one.origin == origin for one in species) for origin in ("fitted", "typed"))
     say(f"Calibrated {done} of {len(species)} reviewed species. Any others keep their threshold.")
     for one in species:
         if one.origin == "typed":
             name = one.species.scientific_name
             say(f"Kept your own threshold of {one.threshold:g} for {name}. Empty it to drop it.")
-    if any(
-        one.fit.problem and not one.rejected and len(one.sample.scores) < one.right + one.wrong
-        for one in species
-    ):
-        say("Only clips that were drawn at random, from the scores now in force, count towards a threshold.")
+    if unsampled := len(species) - len(sampled):
+        say(f"{unsampled} of them lack a random sample of today's scores, which a threshold needs.")
     say(f"Thresholds: {table}\nPlots: {table.with_name(PLOTS_NAME)}")
     if done or typed:
         say(f"export and report now use them. For another season: birdid predict --thresholds {table}")

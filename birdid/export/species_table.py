@@ -32,6 +32,8 @@ def species_rows(evidence: Evidence, cells: Iterable[Cell], cutoffs: list[float]
 
 def write_species(job: Job, path: Path) -> None:
     cells, cutoffs = job.evidence.cells(job.only), job.evidence.cutoffs(job.only).tolist()
+    sites = {site: place for place, site in enumerate(dict.fromkeys(cell.site for cell in cells))}
+    cells.sort(key=lambda cell: (sites[cell.site], STATUSES.index(cell.status)))
     apart = [] if job.options.with_unexpected else [cell for cell in cells if cell.only_unexpected]
     listed = [cell for cell in cells if not (apart and cell.only_unexpected)]
     write_csv(path, COLUMNS, species_rows(job.evidence, listed, cutoffs))
