@@ -101,8 +101,8 @@ def test_a_clip_named_as_another_species_is_a_record_of_it(two_sites, evidence_o
         "species.csv", "site", "scientific_name", "status", "detections", "right", "wrong", "first"
     )
     assert rows == [
-        ("Fen", "Turdus merula", "unchecked", "10", "0", "0", "2026-05-02T05:01:00+02:00"),
         ("Fen", "Erithacus rubecula", "confirmed", "1", "1", "0", "2026-05-02T05:00:03+02:00"),
+        ("Fen", "Turdus merula", "unchecked", "10", "0", "0", "2026-05-02T05:01:00+02:00"),
         ("Fen", "Parus major", "rejected", "0", "0", "2", ""),
         ("Oak", "Turdus merula", "unchecked", "63", "0", "0", MAY_1),
     ]
