@@ -122,7 +122,7 @@ def _say_details(summary: SurveySummary, run: RunCounts, problems: list[str]) ->
         say(f"Time zone: {_zones(summary.zones)}.")
     if copy := summary.first_duplicate:
         copies = _and_more(copy.file, summary.statuses["duplicate"])
-        say(f"Not counted twice: {copies}. With -o, files.csv names the original of each duplicate.")
+        say(f"Not counted twice: {copies}. In files.csv, duplicate_of names each original.")
     warn(f"Failed: {shortened(file.file)}: {file.reason}" for file in summary.failures)
     if others := summary.statuses["failed"] - len(summary.failures):
         warn([f"Failed: {others:,} more. With -o, files.csv lists them all."])

@@ -77,7 +77,7 @@ def _convert(path: Path, store: Store) -> None:
             store.describe(card, settings)
             state.home, state.unfinished = bytes(survey["home"]), bool(survey.get("unfinished"))
             state.tables = msgspec.json.decode(survey.get("tables", b"{}"), type=dict[str, str])
-            state.lacks_range_scores = True
+            state.is_migrated = True
             ids = [file_id for (file_id,) in old.run("SELECT id FROM files NOT INDEXED ORDER BY id")]
         except _UNREADABLE:
             raise old.damaged("its description of the survey cannot be read") from None

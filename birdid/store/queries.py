@@ -20,7 +20,8 @@ class Query:
         self, files: Sequence[SurveyFile], settings: Settings, classes: int, only: Filter, cutoffs: np.ndarray
     ) -> None:
         """`classes` counts the model's own species. `cutoffs` is infinite for those that are not wanted."""
-        self._files, self._settings, self._only, self._cutoffs = files, settings, only, cutoffs
+        self._files, self._settings, self._only = files, settings, only
+        self._cutoffs = np.append(cutoffs, np.inf)  # For classes that another process has learned meanwhile.
         is_narrowed = only.sites is not None or only.first_date or only.last_date
         chosen = [place for place, file in enumerate(files) if not is_narrowed or selects(file, only)]
         self.ids = np.array([files[place].id for place in chosen], int)
@@ -43,7 +44,7 @@ class Query:
     def rows(self, scores: np.ndarray) -> np.ndarray:
         """ROW records from FILED_SCORE records, which may include those of other files."""
         scores = scores.compress(
-            scores["confidence"] >= self._cutoffs.take(scores["species"]) - 10**-DECIMALS
+            scores["confidence"] >= self._cutoffs.take(scores["species"], mode="clip") - 10**-DECIMALS
         )
         rows = as_rows(scores)
         rows["file"] = self._places.take(scores["file"], mode="clip")

@@ -271,7 +271,8 @@ class Results:
         `own` gives what the model made of the sound alone, before time, place and learning.
         """
         scores = self.store.scores(file.id)
-        scores = scores.compress(scores["source"] != (LEARNED if own else OVERRULED))
+        is_known = scores["species"] < len(self.species)  # Another process may have learned more meanwhile.
+        scores = scores.compress(is_known & (scores["source"] != (LEARNED if own else OVERRULED)))
         if own:
             scores["confidence"] = scores["raw"]
         rows, listed = queries.as_rows(scores), self.listed(file)[scores["species"]]

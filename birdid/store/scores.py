@@ -104,8 +104,8 @@ class State(msgspec.Struct):
     unfinished: bool = False
     """The latest run still had files to analyse when it stopped, or is still going."""
     is_ordered: bool = False
-    lacks_range_scores: bool = False
-    """Format 1 kept only whether a score was expected, and only the model can say more."""
+    is_migrated: bool = False
+    """From format 1, with no run since. Its range scores are only 1 for expected and 0 for unexpected."""
     tables: dict[str, str] = {}
     """The checksum of each table as the latest run wrote it, by name."""
 

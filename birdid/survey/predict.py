@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from birdid.evidence.rule import Evidence
-from birdid.files import WriteError, explaining_writes
+from birdid.files import WriteError, explaining_writes, fingerprint
 from birdid.inference.runner import Runner, ScoreOptions
 from birdid.progress import Progress, no_progress
 from birdid.store.context_priors import ContextPriors
@@ -26,7 +26,7 @@ from birdid.store.scores import Store
 from birdid.store.signature import SoundSignature
 from birdid.store.species_index import update_index
 from birdid.survey import outputs
-from birdid.survey.analysis import Analysis, analyse_all
+from birdid.survey.analysis import Analysis, analyse_all, storable_metadata
 from birdid.survey.backfill import embed_again, gives_embeddings
 from birdid.survey.folder import continued, has_store, keeping_edits, reserved
 from birdid.survey.plan import Plan, RunCounts, make_plan
@@ -134,6 +134,8 @@ def predict(
                 f"Analysing {len(plan.jobs):,} files. To keep their scores and resume, add `output=FOLDER`."
             )
         prediction = Prediction(store, request, plan.counts)
+        if store.state().is_migrated:
+            _complete_migration(store, prediction.priors)
         _resolve_again(plan.reused, prediction, request)
 
         calibration, floor = request.model.card.calibration, prediction.settings.floor
@@ -142,11 +144,18 @@ def predict(
             if on_files:
                 on_files(prediction, list(prediction.files_of(one.job.entry for one in finished)))
         prediction.devices = runner.devices
-        prediction.problems += request.resolver.unused_rows() if not plan.counts.earlier else []
         prediction.problems += request.resolver.clock_advice()
         if damaged_embeddings:
             _repair_embeddings(prediction, damaged_embeddings, progress)
-        _finish(prediction)
+        _settle(prediction)
+        # A file that has been converted, or was a duplicate and is gone, is not kept.
+        plan.counts.earlier = len(prediction.order[0]) - len(request.paths)
+        prediction.problems += request.resolver.unused_rows() if not plan.counts.earlier else []
+        if request.folder:
+            update_index(store)
+            prediction.problems += prediction.evidence.caveats()
+            prediction.evidence.update_thresholds()
+            _write_tables(prediction, request.folder)
     return prediction
 
 
@@ -182,14 +191,20 @@ def _begin(store: Store, request: Request) -> Plan:
     return plan
 
 
+def _complete_migration(store: Store, priors: ContextPriors) -> None:
+    """With what only the model and the files themselves can tell."""
+    with store.transaction() as state:
+        for entry in store.entries():
+            store.save_scores(entry.id, priors.adjusted(store.scores(entry.id), entry.context))
+            if entry.fingerprint and fingerprint(entry.path) == entry.fingerprint:
+                entry.metadata = storable_metadata(entry.path)
+                store.save(entry)
+        state.is_migrated = False
+
+
 def _resolve_again(ids: list[int], prediction: Prediction, request: Request) -> None:
     """Files that are not analysed again still follow this run's site table, position and date."""
     store, priors, lost = prediction.store, prediction.priors, 0
-    if store.state().lacks_range_scores:
-        with store.transaction() as state:
-            for entry in store.entries():
-                store.save_scores(entry.id, priors.adjusted(store.scores(entry.id), entry.context))
-            state.lacks_range_scores = False
     entries = store.entries(ids)
     while some := list(islice(entries, _FILES_AT_ONCE)):
         with store.transaction():
@@ -233,8 +248,9 @@ def _repair_embeddings(prediction: Prediction, ids: list[int], progress: Progres
     )
 
 
-def _finish(prediction: Prediction) -> None:
-    store, folder = prediction.store, prediction.folder
+def _settle(prediction: Prediction) -> None:
+    """What can be decided only once all the files are there."""
+    store = prediction.store
     with store.transaction():
         at_two_sites = mark_duplicates(store)
     if at_two_sites:
@@ -247,11 +263,6 @@ def _finish(prediction: Prediction) -> None:
     with store.transaction() as state:
         store.save_order(*prediction.order)
         state.unfinished = False
-    if folder:
-        update_index(store)
-        _write_tables(prediction, folder)
-        prediction.problems += prediction.evidence.caveats()
-        prediction.evidence.update_thresholds()
 
 
 def _write_tables(prediction: Prediction, folder: Path) -> None:

@@ -153,11 +153,12 @@ def test_learned_scores_replace_the_models_reach_later_cards_and_can_be_taken_ba
     place = ("--lat", 52, "--lon", 4)
     season.add("a.wav", tone(BLACKBIRD, 6, end_s=3) + tone(GREAT_TIT, 6, start_s=3))
     season.run(*place)
-    with open_results(season.results) as results:
+    with open_results(season.results) as results, open_results(season.results) as stale:
         own = results.scores(results.files[0], own=True)
         set_heads(results, heads(results.store.state().embedding_width))
         assert [results.species[index] for index in in_order(results.scan())["species"]] == [FROG, GREAT_TIT]
         assert (results.scores(results.files[0], own=True) == own).all()
+        assert stale.scan()["species"].tolist() == stale.scores(stale.files[0])["species"].tolist() == [1]
     season.add("b.wav")
     season.run(*place)
     assert season.table("detections", "common_name") == ["Common Frog", "Great Tit", "Common Frog"]

@@ -97,7 +97,7 @@ def test_an_id_outlives_a_change_of_the_file(season, change, scores):
     now = change(season, sound()).relative_to(season.audio).as_posix()
     if scores == "deleted":
         (season.results / "scores.sqlite").unlink()
-    season.run()
+    assert "kept from earlier" not in season.run().err
     assert (ids(season), statuses(season)) == ({before: now}, {now: "ok"})
 
 
