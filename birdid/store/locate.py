@@ -27,10 +27,11 @@ class Locator:
         self._audio_folder = audio_folder and Path(absolute(audio_folder))
         self._candidates: dict[str, list[str]] = {}
         self._found: dict[int, str] = {}
+        self._vouched_for: set[Path] = set()
         self.has_moved = self._now != self._home or audio_folder is not None
 
     def locate(self, entry: Entry) -> str:
-        """The first likely place with a file of that name and content, or else where it was."""
+        """The first likely place that has this file, or else where it was."""
         if not self.has_moved:
             return entry.path
         if entry.id not in self._found:
@@ -38,13 +39,26 @@ class Locator:
             if folder not in self._candidates:
                 new_folders = dict.fromkeys(self._new_folders(folder))
                 self._candidates[folder] = [str(new) for new in new_folders if new.is_dir()]
-            places = (os.path.join(candidate, name) for candidate in self._candidates[folder])  # noqa: PTH118
-            # Recorders on one schedule write files of the same name and size, so only the content tells.
-            same = (
-                path for path in places if path == entry.path or fingerprint(path) == entry.fingerprint != ""
-            )
-            self._found[entry.id] = next(same, entry.path)
+            places = (Path(candidate, name) for candidate in self._candidates[folder])
+            self._found[entry.id] = str(next((one for one in places if self._holds(one, entry)), entry.path))
         return self._found[entry.id]
+
+    def _holds(self, path: Path, entry: Entry) -> bool:
+        """Recorders on one schedule write files of the same name and size, so only the content tells.
+
+        Reading every file takes long on an external disk, so one vouches for a folder that came along.
+        """
+        try:
+            if path.stat().st_size != entry.size:
+                return False
+        except OSError:
+            return False
+        if path.parent in self._vouched_for:
+            return True
+        is_same = fingerprint(path) == entry.fingerprint
+        if is_same and entry.status != "failed" and not self._audio_folder:
+            self._vouched_for.add(path.parent)
+        return is_same
 
     def _new_folders(self, folder: str) -> Iterator[Path]:
         parts = PurePath(folder).parts

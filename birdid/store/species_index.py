@@ -29,7 +29,7 @@ _CHUNK_SCORES = 250_000
 _ROW_SCORES = 1024
 _PIECE_SCORES = 50_000
 _CLASSES = 1 << 16
-_BANDS = np.float32([0.05, 0.095, 0.2])
+_BANDS = np.array([0.05, 0.095, 0.2], np.float32)
 """Most scores are faint and most queries are not, so scores are sorted by these bands of confidence first."""
 
 

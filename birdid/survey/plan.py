@@ -73,11 +73,11 @@ def make_plan(paths: list[str], store: Store, resolver: Resolver) -> Plan:
     for job in jobs:
         for candidate in () if job.earlier else elsewhere.like(job.entry):
             if candidate.id in unnamed and (
-                entry := _as_moved(store.entry(candidate.id), job.entry, resolver)
+                moved := _as_moved(store.entry(candidate.id), job.entry, resolver)
             ):
-                plan.moved[entry.id] = entry
-                plan.reused.append(entry.id)
-                del unnamed[entry.id]
+                plan.moved[moved.id] = moved
+                plan.reused.append(moved.id)
+                del unnamed[moved.id]
                 break
         else:
             plan.jobs.append(job)
@@ -131,7 +131,7 @@ def _followed(store: Store, plan: Plan) -> Iterator[Entry]:
     taken = {entry.path for entry in store.entries()} if locator.has_moved else set()
     for entry in store.entries():
         path = locator.locate(entry)
-        if path != entry.path and path not in taken:
+        if path != entry.path and path not in taken and fingerprint(path) == entry.fingerprint:
             taken.add(path)
             entry.path, entry.modified_ns = path, entry_now(path).modified_ns
             plan.moved[entry.id] = entry

@@ -26,7 +26,7 @@ from birdid.store.scores import Store
 from birdid.store.signature import SoundSignature
 from birdid.store.species_index import update_index
 from birdid.survey import outputs
-from birdid.survey.analysis import Analysis, analyse_all, storable_metadata
+from birdid.survey.analysis import analyse_all, storable_metadata
 from birdid.survey.backfill import embed_again, gives_embeddings
 from birdid.survey.folder import continued, has_store, keeping_edits, reserved
 from birdid.survey.plan import Plan, RunCounts, make_plan
@@ -88,11 +88,14 @@ class Prediction(Results):
         return ranked(self.evidence, self.priors, top, self.stream_files() if files is None else files)
 
 
+OnFiles = Callable[[Prediction, list[SurveyFile]], None]
+
+
 def predict(
     inputs: Inputs,
     *,
     progress: Progress | None = None,
-    on_files: Callable[[Prediction, list[SurveyFile]], None] | None = None,
+    on_files: OnFiles | None = None,
     notify: Callable[[str], None] = lambda message: None,
     **options: Any,
 ) -> Prediction:
@@ -102,9 +105,9 @@ def predict(
     >>> pandas.DataFrame(found.table())  # doctest: +SKIP
 
     The options are those of `birdid predict`: model, output, sites, lat, lon, elevation, date, time,
-    timezone, min_confidence, range_threshold, thresholds, species (a file, or a list of names), locale, top,
-    overlap, channel, thorough, embeddings, workers, device and scheduler. Without `output`, nothing is
-    written.
+    timezone, recorder_timezone, date_order, min_confidence, range_threshold, thresholds, species (a file, or
+    a list of names), locale, top, overlap, channel, thorough, embeddings, workers, device and scheduler.
+    Without `output`, nothing is written.
 
     `progress(done, total)` is called twice a second, `on_files` with the files that have just been
     analysed, in order, and `notify` with advice that should not wait for the end. An unreadable file raises
@@ -113,11 +116,9 @@ def predict(
     chosen, repairs, progress = PredictOptions(**options), list[str](), progress or no_progress
     with ExitStack() as stack:
         # A folder that exists has a say in the model. A new one is not made before all else is in order.
-        store = (
-            stack.enter_context(reserved(Path(chosen.output or ""), repairs))
-            if has_store(chosen.output)
-            else None
-        )
+        store = None
+        if chosen.output is not None and has_store(chosen.output):
+            store = stack.enter_context(reserved(Path(chosen.output), repairs))
         request = prepare(inputs, chosen, store)
         runner = stack.enter_context(_runner(request, chosen, notify))
         store = store or stack.enter_context(reserved(request.folder, repairs))
@@ -125,10 +126,6 @@ def predict(
 
         damaged_embeddings = drop_lost_embeddings(store)
         plan = _begin(store, request)
-        registry = stack.enter_context(closing(Registry(store, set(request.paths))))
-        registry.update(plan.moved.values())
-        labelled = registry.unknown(recording_ids(request.folder, request.model.card.species))
-        old_ids = OldIds(labelled, Path(request.folder or "", outputs.FILES))
         if not request.folder and len(plan.jobs) >= _MANY_FILES:
             notify(
                 f"Analysing {len(plan.jobs):,} files. To keep their scores and resume, add `output=FOLDER`."
@@ -138,11 +135,7 @@ def predict(
             _complete_migration(store, prediction.priors)
         _resolve_again(plan.reused, prediction, request)
 
-        calibration, floor = request.model.card.calibration, prediction.settings.floor
-        for finished in filter(None, analyse_all(plan.jobs, runner, calibration, floor, progress)):
-            _save(finished, prediction, request, registry, old_ids)
-            if on_files:
-                on_files(prediction, list(prediction.files_of(one.job.entry for one in finished)))
+        _analyse(plan, prediction, request, runner, progress, on_files)
         prediction.devices = runner.devices
         prediction.problems += request.resolver.clock_advice()
         if damaged_embeddings:
@@ -224,20 +217,33 @@ def _resolve_again(ids: list[int], prediction: Prediction, request: Request) -> 
         )
 
 
-def _save(
-    finished: list[Analysis], prediction: Prediction, request: Request, registry: Registry, old_ids: OldIds
+def _analyse(
+    plan: Plan,
+    prediction: Prediction,
+    request: Request,
+    runner: Runner,
+    progress: Progress,
+    on_files: OnFiles | None,
 ) -> None:
-    store = prediction.store
-    with store.transaction(), registry.transaction():  # The ids reach the disk first.
-        for job, scores, ranking, spectra, embeddings in finished:
-            prediction.counts.add(job)
-            entry = job.entry
-            entry.context = request.resolver.resolve(entry.path, entry.metadata)
-            registry.identify(entry, spectra, job.earlier, old_ids)
-            if embeddings:
-                store.save_embeddings(entry, embeddings.blocks())
-            store.save(entry)
-            store.save_scores(entry.id, prediction.priors.adjusted(scores, entry.context), ranking)
+    store, card = prediction.store, prediction.card
+    with closing(Registry(store, set(request.paths))) as registry:
+        registry.update(plan.moved.values())
+        labelled = registry.unknown(recording_ids(request.folder, card.species))
+        old_ids = OldIds(labelled, Path(request.folder or "", outputs.FILES))
+        batches = analyse_all(plan.jobs, runner, card.calibration, prediction.settings.floor, progress)
+        for finished in filter(None, batches):
+            with store.transaction(), registry.transaction():  # The ids reach the disk first.
+                for job, scores, ranking, spectra, embeddings in finished:
+                    plan.counts.add(job)
+                    entry = job.entry
+                    entry.context = request.resolver.resolve(entry.path, entry.metadata)
+                    registry.identify(entry, spectra, job.earlier, old_ids)
+                    if embeddings:
+                        store.save_embeddings(entry, embeddings.blocks())
+                    store.save(entry)
+                    store.save_scores(entry.id, prediction.priors.adjusted(scores, entry.context), ranking)
+            if on_files:
+                on_files(prediction, list(prediction.files_of(one.job.entry for one in finished)))
 
 
 def _repair_embeddings(prediction: Prediction, ids: list[int], progress: Progress) -> None:
