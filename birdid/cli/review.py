@@ -7,10 +7,11 @@ from typer import Option
 
 from birdid.cli.console import say, warn
 from birdid.cli.options import AudioFolder, ResultsFolder
-from birdid.errors import AudioError
+from birdid.errors import AudioError, BirdidError
 from birdid.wording import counted
 
 if TYPE_CHECKING:
+    from birdid.evidence.rule import Evidence
     from birdid.store.reader import Results
 
 _FILES_TRIED = 10
@@ -33,7 +34,7 @@ def review(
 ) -> None:
     """Confirm species, sample for thresholds, browse, search and learn, in your browser.
 
-    Example: birdid review results/ --reviewer Ana
+    Example: birdid review results/
     """
     import threading
     import webbrowser
@@ -49,9 +50,16 @@ def review(
                 # Some browsers do not return until they are closed.
                 threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
             _warn_without_audio(evidence.results)
+            # The overview is worked out while the browser starts.
+            threading.Thread(target=_prepare, args=[evidence], daemon=True).start()
             server.run()
         labels = counted(len(evidence.labels()), "verdict")
         say(f"{labels} so far. Next: birdid report {folder}")
+
+
+def _prepare(evidence: "Evidence") -> None:
+    with suppress(BirdidError):  # The page asks for the same, and shows the failure.
+        evidence.cells()
 
 
 def _warn_without_audio(results: "Results") -> None:

@@ -14,7 +14,7 @@ from birdid.web.payloads import Json
 from birdid.web.workspace import FilterQuery, Workspace
 
 _PAGE = 100
-_CANDIDATES = 5
+_CANDIDATES = 4
 _EXAMPLES = 3
 
 

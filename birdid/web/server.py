@@ -16,7 +16,7 @@ from werkzeug.exceptions import HTTPException
 
 from birdid.errors import BirdidError, UsageError
 from birdid.evidence.rule import Evidence
-from birdid.web import label_api, playback, queue_api, recording_api, survey_api
+from birdid.web import label_api, learning_api, playback, queue_api, recording_api, survey_api
 from birdid.web.workspace import Workspace
 
 STATIC = Path(__file__).with_name("static")
@@ -34,6 +34,8 @@ GETS: dict[str, Callable] = {
     "recording": recording_api.recording,
     "beside": recording_api.beside,
     "history": label_api.history,
+    "learning": learning_api.state,
+    "learning/progress": learning_api.progress,
     "spectrogram": playback.spectrogram,
     "sound": playback.sound,
 }
@@ -48,6 +50,12 @@ POSTS: dict[str, Callable] = {
     "queues/confirm": queue_api.confirm,
     "queues/sample": queue_api.sample,
     "queues/disagreements": queue_api.disagreements,
+    "queues/search": learning_api.search_queue,
+    "queues/learn": learning_api.learn_queue,
+    "examples": learning_api.add_example,
+    "learning/learn": learning_api.learn,
+    "learning/forget": learning_api.forget,
+    "learning/embed": learning_api.embed,
 }
 
 # Python would ask the Windows registry, where .js may be text/plain, and then no script would run.

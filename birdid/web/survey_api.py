@@ -39,6 +39,7 @@ def survey(workspace: Workspace) -> Json:
         "model": results.card.name,
         "sites": workspace.evidence.sites(),
         "recordings": len(files),
+        "without_embeddings": sum(not file.has_embeddings for file in files),
         "first_date": min(dates).isoformat() if dates else "",
         "last_date": max(dates).isoformat() if dates else "",
         "caveats": workspace.evidence.caveats(),
@@ -52,17 +53,19 @@ def set_reviewer(workspace: Workspace, new: NewReviewer) -> Json:
 
 
 def overview(workspace: Workspace, query: FilterQuery) -> Json:
+    """A row for each species, by name. Those that are unexpected wherever they were detected come last."""
     by_species, left = defaultdict(list), Counter[str]()
     for cell in workspace.cells(query):
         by_species[cell.species].append(payloads.cell(cell))
         left[cell.site] += queues.is_open(cell)
+    is_unexpected = {one: all(cell["unexpected"] for cell in cells) for one, cells in by_species.items()}
     sites = [site for site in workspace.evidence.sites() if query.site in (None, site)]
     return {
         "species": payloads.filtered_species(workspace, query),
         "sites": [{"site": site, "left": left[site]} for site in sites],
         "rows": [
-            {"species": payloads.species(one), "cells": by_species[one]}
-            for one in sorted(by_species, key=lambda one: one.name.casefold())
+            {"species": payloads.species(one), "cells": by_species[one], "unexpected": is_unexpected[one]}
+            for one in sorted(by_species, key=lambda one: (is_unexpected[one], one.name.casefold()))
         ],
         "left": left.total(),
         "counts": Counter(cell.status for cell in workspace.evidence.cells(workspace.filter(query))),

@@ -13,6 +13,7 @@ from birdid.evidence.cells import Cell
 from birdid.evidence.precision import check_precision
 from birdid.evidence.rows import EvidenceStatus
 from birdid.evidence.rule import Evidence
+from birdid.store.learned import Effect
 from birdid.store.records import Filter, SurveyFile
 from birdid.store.thresholds import check_kept
 from birdid.taxonomy.search import SpeciesSearch
@@ -52,10 +53,16 @@ class Workspace:
         self.precision, self.min_confidence = precision, min_confidence
         self.uploads = uploads
         """A temporary folder for examples to search with."""
+        self.uploaded: dict[str, tuple[Path, str]] = {}
+        """Each one's path there, and the name that it came with."""
         self.earlier_entries = max((entry.id for entry in evidence.history(limit=1)), default=0)
         """The id of the last entry of earlier sittings."""
         self.rescoring = Lock()
         """Held while this process changes the scores."""
+        self.progress = 0.0
+        self.effects: tuple[Effect, ...] = ()
+        """Of the last learning here. The store keeps them only if some species gained."""
+        self.learning_notes: list[str] = []
         self._made: dict[Hashable, Any] = {}
         self._any_species: SpeciesSearch | None = None
         self._indexing = Lock()

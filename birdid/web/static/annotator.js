@@ -5,6 +5,7 @@ import { askNote, findSimilar, verdictButtons, verdictKeys } from "./clip-panel.
 import { h, put, speciesName } from "./dom.js";
 import { offset, score } from "./format.js";
 import { keyButton } from "./keys.js";
+import { topHz } from "./listening.js";
 import { fail, tell } from "./messages.js";
 import { changeLabel, saveLabel, verdictBadge, verdictKind, verdictText, withdraw } from "./saving.js";
 import { pickSpecies } from "./species-picker.js";
@@ -13,7 +14,8 @@ import { Timeline } from "./timeline.js";
 const LANES = 4;
 const LANE_REM = 1.6;
 const MOST_LISTED = 60;
-const HINT = "Click to play from there. Drag around a sound to label it. Scroll to move, and Ctrl+scroll to zoom.";
+const HINT =
+  "Click to play from there. Drag around a sound to label it. Scroll to move, and Ctrl+scroll to zoom.";
 
 const isDrawn = (item) => item.label?.picked === "drawn";
 const spanText = ({ start_s, end_s }) => `${offset(start_s, 2)} to ${offset(end_s, 2)}`;
@@ -41,7 +43,11 @@ export class Annotator {
   #viewer;
   #asked;
   #recentSpecies = [];
-  #verdicts = verdictKeys((fields) => this.#judge(fields), () => [], () => this.#hasChosen());
+  #verdicts = verdictKeys(
+    (fields) => this.#judge(fields),
+    () => [],
+    () => this.#hasChosen(),
+  );
   #label = { key: "L", does: "Label the selection", run: () => this.#labelSelection() };
   #find = { key: "F", does: "Find more like this", run: () => this.#findMore() };
   #note = { key: "M", does: "Call type and comment", run: () => this.#changeNote() };
@@ -72,7 +78,10 @@ export class Annotator {
   }
 
   draw() {
-    this.timeline.show(this.items.filter((item) => !isDrawn(item)), this.items.filter((item) => item.label));
+    this.timeline.show(
+      this.items.filter((item) => !isDrawn(item)),
+      this.items.filter((item) => item.label),
+    );
     this.#drawItems();
     this.#drawActions();
   }
@@ -80,7 +89,8 @@ export class Annotator {
   /** Afterwards the chosen item is the one at the same place as `like`. */
   async reload(like = this.chosen) {
     await this.load().catch((error) => fail(error.message));
-    const isAlike = (item) => item.start_s === like.start_s && item.species.scientific_name === like.species.scientific_name;
+    const isAlike = (item) =>
+      item.start_s === like.start_s && item.species.scientific_name === like.species.scientific_name;
     this.chosen = (like && this.items.find(isAlike)) ?? null;
     this.draw();
   }
@@ -98,8 +108,13 @@ export class Annotator {
     const { label, species, start_s, end_s } = item;
     const text = [species.name, label?.call_type].filter(Boolean).join(", ");
     const style = isDrawn(item) ? {} : { top: `${Math.min(item.lane, LANES) * LANE_REM}rem` };
+    const hasRoomUnder = label?.low_hz > topHz(item.recording) / 8;
     // The list beside the spectrogram offers the same to the keyboard and to screen readers.
-    const tag = h(`span.tag.${verdictKind(label)}`, { title: text, style, onclick: () => this.#choose(item) }, text);
+    const tag = h(
+      `span.tag.${verdictKind(label)}${hasRoomUnder ? ".under" : ""}`,
+      { title: text, style, onclick: () => this.#choose(item) },
+      text,
+    );
     const classes = `div.${isDrawn(item) ? "label-box" : "detection"}${item === this.chosen ? ".current" : ""}`;
     const element = h(classes, { "aria-hidden": "true" }, tag);
     return { start_s, end_s, low_hz: label?.low_hz, high_hz: label?.high_hz, element };
@@ -110,7 +125,11 @@ export class Annotator {
     const button = h(
       "button",
       { onclick: () => this.#choose(item), "aria-current": item === this.chosen && "true" },
-      h("span", species.name, h("small", joined(offset(item.start_s, 1), label?.call_type, item.unexpected && "unexpected"))),
+      h(
+        "span",
+        species.name,
+        h("small", joined(offset(item.start_s, 1), label?.call_type, item.unexpected && "unexpected")),
+      ),
       label ? verdictBadge(label) : h("span.number", score(confidence)),
     );
     return h("li", button);
@@ -130,7 +149,10 @@ export class Annotator {
         this.actions,
         h("p", h("b", speciesName(chosen.species)), " ", h("span.note", joined(spanText(chosen), said))),
         verdictButtons(this.#verdicts),
-        h("div.tools", tools.map((key) => keyButton(key, ".quiet"))),
+        h(
+          "div.tools",
+          tools.map((key) => keyButton(key, ".quiet")),
+        ),
       );
     } else {
       put(this.actions, h("p.note", HINT));
@@ -151,7 +173,8 @@ export class Annotator {
   #step(by) {
     const { items, chosen } = this;
     const { cursor } = this.#viewer;
-    const near = by > 0 ? items.find((item) => item.start_s >= cursor) : items.findLast((item) => item.start_s < cursor);
+    const near =
+      by > 0 ? items.find((item) => item.start_s >= cursor) : items.findLast((item) => item.start_s < cursor);
     const next = chosen ? items[items.indexOf(chosen) + by] : near;
     if (next) this.#choose(next);
     else tell(`There is no ${by > 0 ? "later" : "earlier"} detection or label in this recording.`);
@@ -165,7 +188,9 @@ export class Annotator {
   async #judge(fields) {
     const { chosen } = this;
     const { label } = chosen;
-    const saved = label?.is_own ? changeLabel(label.id, fields) : saveLabel(chosen, { ...fields, picked: "browse" });
+    const saved = label?.is_own
+      ? changeLabel(label.id, fields)
+      : saveLabel(chosen, { ...fields, picked: "browse" });
     if (await saved) this.reload();
   }
 
@@ -174,7 +199,9 @@ export class Annotator {
     if (!selection) return tell("Select a sound first: drag around it, or press [ and ] at its ends.");
     const species = await pickSpecies("What is this sound?", { first: this.#recentSpecies, anyName: true });
     const note = species && (await askNote(species.name, {}));
-    const entry = note && (await saveLabel({ ...selection, recording, species }, { ...note, verdict: "right", picked: "drawn" }));
+    const entry =
+      note &&
+      (await saveLabel({ ...selection, recording, species }, { ...note, verdict: "right", picked: "drawn" }));
     if (!entry) return;
     this.#recentSpecies.unshift(entry.species);
     this.#viewer.select(null);

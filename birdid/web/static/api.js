@@ -21,12 +21,17 @@ async function request(path, options) {
 export const get = async (path, values = {}) => (await request(path + query(values))).json();
 
 export async function post(path, body = {}) {
-  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const options = {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  };
   return (await request(path, options)).json();
 }
 
+/** The slice has no type, so the server never takes it for JSON. */
 export async function upload(path, file) {
-  return (await request(path + query({ name: file.name }), { method: "POST", body: file })).json();
+  return (await request(path + query({ name: file.name }), { method: "POST", body: file.slice() })).json();
 }
 
 /**

@@ -23,7 +23,9 @@ export function calibrationPlot({ curve, right_scores, wrong_scores, fitted }) {
     [0, 0.5, 1].map(tick),
     svg("text", { x: x(0.5), y: 155, "text-anchor": "middle" }, "Chance of being right, by score"),
     curve && [
-      svg("polygon.band", { points: `${line(curve.scores, curve.low)} ${line(curve.scores.toReversed(), curve.high.toReversed())}` }),
+      svg("polygon.band", {
+        points: `${line(curve.scores, curve.low)} ${line(curve.scores.toReversed(), curve.high.toReversed())}`,
+      }),
       svg("polyline.curve", { points: line(curve.scores, curve.mean) }),
     ],
     fitted !== null && svg("path.threshold", { d: `M${x(fitted)} ${TOP}v${HEIGHT}` }),

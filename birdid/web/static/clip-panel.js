@@ -26,19 +26,31 @@ export function preloadClip(clip) {
 }
 
 /** A span as the address of a search names it. */
-export const exampleOf = ({ recording, start_s, end_s }) => `${start_s.toFixed(2)}~${end_s.toFixed(2)}~${recording.id}`;
+export const exampleOf = ({ recording, start_s, end_s }) =>
+  `${start_s.toFixed(2)}~${end_s.toFixed(2)}~${recording.id}`;
 
-export const findSimilar = (clip) => go("search", { like: exampleOf(clip), species: clip.species?.scientific_name });
+export const findSimilar = (clip) =>
+  go("search", { like: exampleOf(clip), species: clip.species?.scientific_name });
 
 /** Resolves to {comment, call_type}, or to undefined. */
 export function askNote(title, { comment = "", call_type = "" }) {
-  const type = h("input", { value: call_type, list: "call-types", maxlength: 100, autocomplete: "off", autofocus: true });
+  const type = h("input", {
+    value: call_type,
+    list: "call-types",
+    maxlength: 100,
+    autocomplete: "off",
+    autofocus: true,
+  });
   const text = h("input", { value: comment, maxlength: 1000, autocomplete: "off" });
   return dialog(title, (close) =>
     form(
       () => close({ call_type: type.value.trim(), comment: text.value.trim() }),
       field("Call type, if you know it", type),
-      h("datalist", { id: "call-types" }, CALL_TYPES.map((value) => h("option", { value }))),
+      h(
+        "datalist",
+        { id: "call-types" },
+        CALL_TYPES.map((value) => h("option", { value })),
+      ),
       field("Comment", text),
       h("div.actions", h("button.primary", "Save")),
     ),
@@ -62,7 +74,13 @@ export function verdictKeys(judge, candidates = () => [], isOpen = () => true) {
 }
 
 export function verdictButtons([right, wrong, unsure, other]) {
-  return h("div.answers", keyButton(right, ".yes"), keyButton(wrong, ".no"), keyButton(unsure), keyButton(other));
+  return h(
+    "div.answers",
+    keyButton(right, ".yes"),
+    keyButton(wrong, ".no"),
+    keyButton(unsure),
+    keyButton(other),
+  );
 }
 
 /** A small spectrogram that plays when pressed. */
@@ -74,9 +92,15 @@ export function thumbnail(clip) {
     button.classList.toggle("playing", position !== null);
     playhead.style.left = `${(100 * (position - start_s)) / (end_s - start_s)}%`;
   };
-  const onclick = () => (button.matches(".playing") ? player.stop() : player.play(recording, start_s, end_s, onMove));
+  const onclick = () =>
+    button.matches(".playing") ? player.stop() : player.play(recording, start_s, end_s, onMove);
   const caption = h("small", siteAndTime(clip));
-  const button = h("button.thumbnail", { onclick, title: "Play" }, h("span.sheet", canvas, playhead), caption);
+  const button = h(
+    "button.thumbnail",
+    { onclick, title: "Play" },
+    h("span.sheet", canvas, playhead),
+    caption,
+  );
   loadPicture(recording, start_s, end_s, 500).then(
     (picture) => paint(canvas, picture),
     () => caption.append(" · no audio"),
@@ -113,14 +137,22 @@ export class ClipPanel {
     const on = (name, listener) => this.#viewer.element.addEventListener(name, listener);
     on("point", () => this.#viewer.play(this.#viewer.cursor, this.#viewer.end));
     on("select", () => this.#viewer.selection && this.#replay());
-    on("found", () => this.#ready(true));
+    on("found", () => this.clip && this.#ready(true));
     signal.addEventListener("abort", () => this.#controlsShown.abort());
 
     const withClip = (run) => () => this.clip && run();
-    const verdicts = verdictKeys(this.#judge, () => this.#candidates, () => this.#canJudge());
+    const verdicts = verdictKeys(
+      this.#judge,
+      () => this.#candidates,
+      () => this.#canJudge(),
+    );
     const tools = [
       { key: "C", does: "More context", run: withClip(() => this.#widen()) },
-      { key: "F", does: "Find more like this", run: withClip(() => findSimilar({ ...this.clip, ...this.#viewer.selection })) },
+      {
+        key: "F",
+        does: "Find more like this",
+        run: withClip(() => findSimilar({ ...this.clip, ...this.#viewer.selection })),
+      },
       { key: "M", does: "Note", run: withClip(() => this.#askNote()) },
       { key: "B", does: "Open the recording", run: withClip(() => this.#browse()) },
     ];
@@ -137,9 +169,16 @@ export class ClipPanel {
       { "aria-label": "Clip" },
       this.#heading,
       this.#viewer.element,
-      h("div.transport", this.#viewer.playButton(() => this.#toggle()), this.#controls),
+      h(
+        "div.transport",
+        this.#viewer.playButton(() => this.#toggle()),
+        this.#controls,
+      ),
       verdictButtons(verdicts),
-      h("div.tools", [...moreKeys, ...tools].map((key) => key.hasButton !== false && keyButton(key, ".quiet"))),
+      h(
+        "div.tools",
+        [...moreKeys, ...tools].map((key) => key.hasButton !== false && keyButton(key, ".quiet")),
+      ),
       this.#noteLine,
     );
   }
@@ -151,6 +190,7 @@ export class ClipPanel {
     this.#setNote({});
     this.#context = 0;
     this.#shownAt = Infinity;
+    this.element.ariaBusy = true;
     this.element.dataset.clip = clip.key;
     put(
       this.#heading,
@@ -172,6 +212,7 @@ export class ClipPanel {
   clear() {
     player.stop();
     this.clip = null;
+    this.element.ariaBusy = true;
     put(this.beside);
   }
 
@@ -188,14 +229,16 @@ export class ClipPanel {
 
   #ready(plays) {
     this.#shownAt = performance.now();
+    this.element.ariaBusy = false;
     if (plays && this.#viewer.hasPicture) this.#replay();
   }
 
   #canJudge() {
     if (!this.clip) return false;
-    if (performance.now() - this.#shownAt < TOO_SOON_MS) return false;
-    if (!this.#viewer.hasPicture) tell("This clip cannot be heard, so it takes no verdict.");
-    return this.#viewer.hasPicture;
+    const isTooSoon = performance.now() - this.#shownAt < TOO_SOON_MS;
+    if (isTooSoon) tell("That came before this clip could be heard, so it has no verdict yet.");
+    else if (!this.#viewer.hasPicture) tell("This clip cannot be heard, so it takes no verdict.");
+    return !isTooSoon && this.#viewer.hasPicture;
   }
 
   #showControls(recording) {
@@ -218,9 +261,10 @@ export class ClipPanel {
 
   async #widen() {
     player.stop();
+    const { clip } = this;
     this.#context = (this.#context + 1) % CONTEXTS_S.length;
     await this.#showSpan();
-    if (!this.#signal.aborted) this.#ready(true);
+    if (this.clip === clip && !this.#signal.aborted) this.#ready(true);
   }
 
   #browse() {
@@ -252,9 +296,17 @@ export class ClipPanel {
     this.#examples = beside.confirmed.map(thumbnail);
     const candidate = ({ species: other, confidence }) => {
       const onclick = ({ detail }) =>
-        detail < 2 && this.clip === clip && this.#canJudge() && this.#judge({ verdict: "other", other_species: other.scientific_name });
+        detail < 2 &&
+        this.clip === clip &&
+        this.#canJudge() &&
+        this.#judge({ verdict: "other", other_species: other.scientific_name });
       const button = h("button.quiet", { onclick, "aria-label": `It was ${other.name}` }, "It was this");
-      return h("li", h("span", other.name), h("span.number", score(confidence)), button);
+      return h(
+        "li",
+        h("span", { title: other.name }, other.name),
+        h("span.number", score(confidence)),
+        button,
+      );
     };
     const section = (title, content, none) => h("section.card", h("h2", title), content || h("p.note", none));
     put(
@@ -264,7 +316,12 @@ export class ClipPanel {
         beside.candidates.length && h("ul.candidates", beside.candidates.map(candidate)),
         "The model heard nothing else here.",
       ),
-      species && section("Already confirmed", this.#examples.length && h("div.thumbnails", this.#examples), "None yet."),
+      species &&
+        section(
+          "Already confirmed",
+          this.#examples.length && h("div.thumbnails", this.#examples),
+          "None yet.",
+        ),
     );
   }
 }

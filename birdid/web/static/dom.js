@@ -60,8 +60,15 @@ export const emptyState = (title, ...more) => h("div.empty", h("h2", title), mor
 /** A table that scrolls sideways where it does not fit. A heading that begins with # is that of numbers. */
 export function table(caption, headings, rows) {
   const classOf = (column) => (headings[column].startsWith("#") ? ".number" : "");
-  const head = headings.map((text, column) => h(`th${classOf(column)}`, { scope: "col" }, text.replace("#", "")));
-  const body = rows.map((cells) => h("tr", cells.map((cell, column) => h(`td${classOf(column)}`, cell))));
+  const head = headings.map((text, column) =>
+    h(`th${classOf(column)}`, { scope: "col" }, text.replace("#", "")),
+  );
+  const body = rows.map((cells) =>
+    h(
+      "tr",
+      cells.map((cell, column) => h(`td${classOf(column)}`, cell)),
+    ),
+  );
   return h(
     "div.table-frame",
     { role: "region", "aria-label": caption, tabindex: 0 },

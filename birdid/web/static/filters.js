@@ -39,7 +39,14 @@ async function askFilter(params, names) {
     status: ["Status", select([["", "Any"], ...STATUSES.map((status) => [status, status])], params.status)],
     unexpected: [
       "Range and season",
-      select([["", "Any"], ["false", "Only expected"], ["true", "Only unexpected"]], params.unexpected),
+      select(
+        [
+          ["", "Any"],
+          ["false", "Only expected"],
+          ["true", "Only unexpected"],
+        ],
+        params.unexpected,
+      ),
     ],
   };
   const asked = Object.entries(controls).filter(([name]) => names.includes(name));
@@ -47,7 +54,10 @@ async function askFilter(params, names) {
   const values = await dialog("Filter", (close) =>
     form(
       () => close(Object.fromEntries(asked.map(([name, [, control]]) => [name, control.value]))),
-      h("div.filter-fields", asked.map(([, [caption, control]]) => field(caption, control))),
+      h(
+        "div.filter-fields",
+        asked.map(([, [caption, control]]) => field(caption, control)),
+      ),
       names.includes("to_time") && h("p.note", "Times are local, and may run past midnight: 22:00 to 04:00."),
       h("div.actions", h("button.primary", "Apply")),
     ),
@@ -71,5 +81,12 @@ export function filterBar(params, names, species = null) {
     const attributes = { onclick: () => change({ [name]: "" }), "aria-label": `Remove the filter ${text}` };
     return h("button.chip", attributes, text, " ×");
   });
-  return { keys, element: h("div.filters", keys.map((key) => keyButton(key)), chips) };
+  return {
+    keys,
+    element: h(
+      "div.filters",
+      keys.map((key) => keyButton(key)),
+      chips,
+    ),
+  };
 }

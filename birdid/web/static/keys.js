@@ -49,11 +49,19 @@ export function keyButton({ key, does, run }, classes = "", text = does) {
 export function showKeys() {
   const section = (title, list) => {
     const groups = Map.groupBy(list, ({ does }) => does);
-    const rows = [...groups].map(([does, group]) => [h("dt", group.map(({ key }) => kbd(key))), h("dd", does)]);
+    const rows = [...groups].map(([does, group]) => [
+      h(
+        "dt",
+        group.map(({ key }) => kbd(key)),
+      ),
+      h("dd", does),
+    ]);
     return rows.length > 0 && h("section", h("h3", title), h("dl", rows));
   };
   const lists = [section("In this view", bindings.view), section("Everywhere", bindings.everywhere)];
-  dialog("Keys", () => h("div.key-list", { tabindex: 0, role: "region", "aria-label": "List of keys" }, lists));
+  dialog("Keys", () =>
+    h("div.key-list", { tabindex: 0, role: "region", "aria-label": "List of keys" }, lists),
+  );
 }
 
 addEventListener("keydown", onKey);

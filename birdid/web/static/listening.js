@@ -42,12 +42,19 @@ export function listeningKeys(recording) {
 /** The controls, which follow the settings until `signal` aborts. */
 export function listeningControls(recording, signal) {
   const slider = (name, min, max, step) =>
-    h("input", { type: "range", min, max, step, oninput: ({ target }) => setListening({ [name]: +target.value }) });
+    h("input", {
+      type: "range",
+      min,
+      max,
+      step,
+      oninput: ({ target }) => setListening({ [name]: +target.value }),
+    });
   const edge = (name, label, placeholder) => {
     const onchange = ({ target }) => setListening({ [name]: Math.max(target.value * 1000, 0) });
     return h("input", { type: "number", min: 0, step: "any", "aria-label": label, placeholder, onchange });
   };
-  const topText = (hertz) => (hertz === FULL_BAND ? `All, ${recording.sample_rate / 2000} kHz` : `${hertz / 1000} kHz`);
+  const topText = (hertz) =>
+    hertz === FULL_BAND ? `All, ${recording.sample_rate / 2000} kHz` : `${hertz / 1000} kHz`;
   const tops = topsOf(recording).map((hertz) => [hertz, topText(hertz)]);
   const speeds = [1, 2, 4, 10].map((times) => [times, times === 1 ? "Normal" : `1/${times}`]);
 
@@ -70,5 +77,12 @@ export function listeningControls(recording, signal) {
   listeningChanges.addEventListener("change", follow, { signal });
   follow();
   const filter = h("div.field", h("span", "Filter, kHz"), h("div.pair", low, high));
-  return [field("Band", top), field("Contrast", contrast), field("Gain", gain), filter, field("Speed", speed), reset];
+  return [
+    field("Band", top),
+    field("Contrast", contrast),
+    field("Gain", gain),
+    filter,
+    field("Speed", speed),
+    reset,
+  ];
 }

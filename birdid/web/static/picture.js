@@ -5,8 +5,20 @@ import { listening, topHz } from "./listening.js";
 
 const BLANK = 64; // The byte of the background noise. More contrast brings out what lies under it.
 const INKS = {
-  light: [[255, 255, 255], [168, 205, 200], [48, 124, 128], [14, 54, 74], [4, 12, 24]],
-  dark: [[12, 20, 23], [22, 74, 88], [52, 150, 146], [190, 226, 160], [255, 250, 224]],
+  light: [
+    [255, 255, 255],
+    [168, 205, 200],
+    [48, 124, 128],
+    [14, 54, 74],
+    [4, 12, 24],
+  ],
+  dark: [
+    [12, 20, 23],
+    [22, 74, 88],
+    [52, 150, 146],
+    [190, 226, 160],
+    [255, 250, 224],
+  ],
 };
 
 const fetchLevels = cachedBytes("spectrogram", 40);
@@ -20,7 +32,9 @@ export function isDark() {
 export async function loadPicture(recording, start, end, columns) {
   const top = topHz(recording);
   const span = { start_s: start.toFixed(4), end_s: end.toFixed(4) };
-  const levels = new Uint8Array(await fetchLevels({ recording: recording.id, ...span, top_hz: top, columns }));
+  const levels = new Uint8Array(
+    await fetchLevels({ recording: recording.id, ...span, top_hz: top, columns }),
+  );
   return { start, end, top, columns, levels };
 }
 
@@ -32,7 +46,10 @@ function palette() {
   for (let level = 0; level < 256; level++) {
     const at = Math.min(Math.max((level - blank) / (full - blank), 0), 0.9999) * (inks.length - 1);
     const [from, to] = inks.slice(Math.floor(at));
-    colours.set(from.map((value, channel) => value + (to[channel] - value) * (at % 1)), level * 4);
+    colours.set(
+      from.map((value, channel) => value + (to[channel] - value) * (at % 1)),
+      level * 4,
+    );
   }
   return new Uint32Array(colours.buffer);
 }

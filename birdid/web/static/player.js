@@ -82,7 +82,9 @@ async function feed(mine) {
     source.start(when);
     if (from === start) follow(mine, slowdown);
 
-    await new Promise((resolve) => setTimeout(resolve, (when - context.currentTime + PIECE_S - AHEAD_S) * 1000));
+    await new Promise((resolve) =>
+      setTimeout(resolve, (when - context.currentTime + PIECE_S - AHEAD_S) * 1000),
+    );
     if (playing !== mine) return;
   }
 }

@@ -35,7 +35,10 @@ export class Queue {
     this.#signal = signal;
     this.#options = options;
     const skip = { key: "S", does: "Skip", run: () => this.#skip() };
-    this.panel = new ClipPanel(signal, (clip, fields) => this.#judge(clip, fields), [skip, ...(options.keys ?? [])]);
+    this.panel = new ClipPanel(signal, (clip, fields) => this.#judge(clip, fields), [
+      skip,
+      ...(options.keys ?? []),
+    ]);
     this.keys = this.panel.keys;
     const aside = h("aside", { "aria-label": "Beside the clip" }, options.aside, this.panel.beside);
     this.element = h("div.stage", h("div", this.panel.element, this.#ending, this.#missing), aside);
@@ -83,15 +86,29 @@ export class Queue {
     this.panel.element.hidden = !this.clip;
     this.#ending.hidden = Boolean(this.clip);
     this.#missing.hidden = !answer.missing;
-    put(this.#missing, `Clips whose audio cannot be read are passed over until it is back. ${answer.missing}`);
+    put(
+      this.#missing,
+      `Clips whose audio cannot be read are passed over until it is back. ${answer.missing}`,
+    );
     if (this.clip) return;
     if (answer.missing) return this.#waitForAudio();
-    const again = h("button", { onclick: () => this.#unskip() }, `Hear the ${this.#skipped.length} skipped again`);
-    put(this.#ending, this.#options.whenEmpty(answer), this.#skipped.length > 0 && h("div.actions.centred", again));
+    const again = h(
+      "button",
+      { onclick: () => this.#unskip() },
+      `Hear the ${this.#skipped.length} skipped again`,
+    );
+    put(
+      this.#ending,
+      this.#options.whenEmpty(answer),
+      this.#skipped.length > 0 && h("div.actions.centred", again),
+    );
   }
 
   #waitForAudio() {
-    put(this.#ending, emptyState("Waiting for the audio", h("p", "Plug the disk in, or start birdid review with --audio.")));
+    put(
+      this.#ending,
+      emptyState("Waiting for the audio", h("p", "Plug the disk in, or start birdid review with --audio.")),
+    );
     const request = this.#requests;
     const isWaiting = () => request === this.#requests && !this.#signal.aborted;
     setTimeout(() => isWaiting() && this.reload({ look_again: true }), LOOK_AGAIN_MS);

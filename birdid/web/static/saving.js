@@ -66,7 +66,10 @@ async function save(path, body, prefix = "Saved", more = "") {
   const entry = await send(path, body);
   if (!entry) return null;
   if (entry.is_new) {
-    changes.done.push({ id: entry.id, text: `${prefix === "Saved" ? "" : `${prefix}: `}${entryText(entry)}` });
+    changes.done.push({
+      id: entry.id,
+      text: `${prefix === "Saved" ? "" : `${prefix}: `}${entryText(entry)}`,
+    });
     changes.undone = [];
     remember();
   }
@@ -96,12 +99,19 @@ export async function askToReject(species, site) {
       field("Reason, if you want to note one", comment),
       h(
         "div.actions",
-        h("button.danger", { autofocus: true }, site === undefined ? "Reject everywhere" : `Reject at ${site}`),
-        site !== undefined && h("button", { type: "button", onclick: () => close({ site: null }) }, "Reject everywhere"),
+        h(
+          "button.danger",
+          { autofocus: true },
+          site === undefined ? "Reject everywhere" : `Reject at ${site}`,
+        ),
+        site !== undefined &&
+          h("button", { type: "button", onclick: () => close({ site: null }) }, "Reject everywhere"),
       ),
     ),
   );
-  return choice && save("rejections", { species: species.scientific_name, comment: comment.value, ...choice });
+  return (
+    choice && save("rejections", { species: species.scientific_name, comment: comment.value, ...choice })
+  );
 }
 
 /** To undo and to redo are one thing: each takes back the latest entry of one list, and adds to the other. */

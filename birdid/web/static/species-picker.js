@@ -43,7 +43,12 @@ export function pickSpecies(title, { first = [], anyName = false } = {}) {
     function option(species, index) {
       const attributes = { id: `choice-${index}`, role: "option", onclick: () => close(species) };
       if (species.isNew) return h("li", attributes, h("span", `Use “${species.name}” as a new name`));
-      return h("li", attributes, h("span", speciesName(species)), anyName && species.in_survey && badge("plain", "in this survey"));
+      return h(
+        "li",
+        attributes,
+        h("span", speciesName(species)),
+        anyName && species.in_survey && badge("plain", "in this survey"),
+      );
     }
 
     // One request at a time, however fast the typing.
@@ -57,7 +62,8 @@ export function pickSpecies(title, { first = [], anyName = false } = {}) {
       if (found instanceof Error) return put(remark, found.message);
       const offered = new Map([...(text ? [] : first), ...found].map((one) => [one.scientific_name, one]));
       choices = [...offered.values()];
-      if (anyName && text && !offered.has(text)) choices.push({ scientific_name: text, name: text, isNew: true });
+      if (anyName && text && !offered.has(text))
+        choices.push({ scientific_name: text, name: text, isNew: true });
       shownText = text;
       put(list, choices.map(option));
       list.hidden = !choices.length;

@@ -24,7 +24,10 @@ const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 function ticks(from, to, most, steps) {
   const step = steps.find((each) => (to - from) / each <= most) ?? steps.at(-1);
   const first = Math.ceil(from / step);
-  return { step, values: Array.from({ length: Math.floor(to / step) - first + 1 }, (_, n) => (first + n) * step) };
+  return {
+    step,
+    values: Array.from({ length: Math.floor(to / step) - first + 1 }, (_, n) => (first + n) * step),
+  };
 }
 
 /** Fetches what `show` and `play` will need for this span. */
@@ -161,7 +164,11 @@ export class Spectrogram {
   }
 
   #allowedSpan(span) {
-    const longest = Math.min(LONGEST_S, MOST_SAMPLES / (2 * topHz(this.recording)), this.recording.duration_s);
+    const longest = Math.min(
+      LONGEST_S,
+      MOST_SAMPLES / (2 * topHz(this.recording)),
+      this.recording.duration_s,
+    );
     return clamp(span, SHORTEST_S, longest);
   }
 
@@ -176,7 +183,9 @@ export class Spectrogram {
     if (picture?.top !== topHz(this.recording)) return false;
     const stretch = (picture.end - picture.start) / picture.columns / (this.span / COLUMNS);
     const slack = this.span / COLUMNS;
-    return picture.start <= this.start + slack && picture.end >= this.end - slack && Math.abs(stretch - 1) < 0.1;
+    return (
+      picture.start <= this.start + slack && picture.end >= this.end - slack && Math.abs(stretch - 1) < 0.1
+    );
   }
 
   /** `margin` is the share of the view to fetch on each side of it. */
@@ -265,13 +274,18 @@ export class Spectrogram {
     const box = this.#area.getBoundingClientRect();
     const across = clamp((clientX - box.left) / box.width, 0, 1);
     const up = clamp((box.bottom - clientY) / box.height, 0, 1);
-    return { across, seconds: this.start + across * this.span, hertz: Math.round(up * topHz(this.recording)) };
+    return {
+      across,
+      seconds: this.start + across * this.span,
+      hertz: Math.round(up * topHz(this.recording)),
+    };
   }
 
   #onWheel(event) {
     event.preventDefault();
     const pixels = (event.deltaX + event.deltaY) * (event.deltaMode ? 20 : 1);
-    if (event.ctrlKey || event.metaKey) this.zoom(Math.exp(clamp(pixels, -40, 40) / 120), this.#pointAt(event).across);
+    if (event.ctrlKey || event.metaKey)
+      this.zoom(Math.exp(clamp(pixels, -40, 40) / 120), this.#pointAt(event).across);
     else this.scroll(pixels / this.#area.clientWidth);
   }
 

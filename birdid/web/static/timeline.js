@@ -12,12 +12,20 @@ export class Timeline {
 
   constructor(viewer) {
     this.#viewer = viewer;
-    this.element = h("div.timeline", { title: "The whole recording. Click or drag to move in it" }, this.#marks, this.#window);
+    this.element = h(
+      "div.timeline",
+      { title: "The whole recording. Click or drag to move in it" },
+      this.#marks,
+      this.#window,
+    );
     this.element.addEventListener("pointerdown", (event) => {
       this.element.setPointerCapture(event.pointerId);
       this.#moveTo(event);
     });
-    this.element.addEventListener("pointermove", (event) => this.element.hasPointerCapture(event.pointerId) && this.#moveTo(event));
+    this.element.addEventListener(
+      "pointermove",
+      (event) => this.element.hasPointerCapture(event.pointerId) && this.#moveTo(event),
+    );
     viewer.element.addEventListener("view", () => this.#follow());
   }
 
@@ -27,7 +35,8 @@ export class Timeline {
       const bins = new Array(BINS).fill(0);
       const binOf = (seconds) => Math.min((seconds / this.#viewer.recording.duration_s) * BINS, BINS);
       for (const { start_s, end_s } of spans) {
-        for (let bin = Math.floor(binOf(start_s)); bin < binOf(end_s); bin++) bins[bin]++;
+        const first = Math.min(Math.floor(binOf(start_s)), BINS - 1);
+        for (let bin = first; bin < Math.max(Math.floor(binOf(end_s)), first + 1); bin++) bins[bin]++;
       }
       return bins;
     };
@@ -41,12 +50,17 @@ export class Timeline {
 
   #follow() {
     const { start, span, recording } = this.#viewer;
-    Object.assign(this.#window.style, { left: percent(start / recording.duration_s), width: percent(span / recording.duration_s) });
+    Object.assign(this.#window.style, {
+      left: percent(start / recording.duration_s),
+      width: percent(span / recording.duration_s),
+    });
     this.element.dataset.length = offset(recording.duration_s);
   }
 
   #moveTo({ clientX }) {
     const { left, width } = this.element.getBoundingClientRect();
-    this.#viewer.moveTo(((clientX - left) / width) * this.#viewer.recording.duration_s - this.#viewer.span / 2);
+    this.#viewer.moveTo(
+      ((clientX - left) / width) * this.#viewer.recording.duration_s - this.#viewer.span / 2,
+    );
   }
 }

@@ -33,7 +33,9 @@ function selectTo(viewer, end) {
 }
 
 async function askTime(viewer) {
-  const text = await askText("Go to", "Time into the recording, such as 90, 1:30 or 2:05:00", { action: "Go" });
+  const text = await askText("Go to", "Time into the recording, such as 90, 1:30 or 2:05:00", {
+    action: "Go",
+  });
   if (!text) return;
   const seconds = parseOffset(text);
   if (Number.isNaN(seconds)) return fail(`“${text}” is not a time such as 1:30.`);
@@ -62,19 +64,37 @@ function movingKeys(viewer) {
 }
 
 function transport(viewer, onPlay, signal) {
-  const zoom = (text, label, factor) => h("button", { "aria-label": label, title: label, onclick: () => viewer.zoom(factor) }, text);
-  const zooming = h("div.field", h("span", "Zoom"), h("div.pair", zoom("−", "Zoom out", 2), zoom("+", "Zoom in", 0.5)));
-  return h("div.transport", viewer.playButton(onPlay), h("div.controls", zooming, listeningControls(viewer.recording, signal)));
+  const zoom = (text, label, factor) =>
+    h("button", { "aria-label": label, title: label, onclick: () => viewer.zoom(factor) }, text);
+  const zooming = h(
+    "div.field",
+    h("span", "Zoom"),
+    h("div.pair", zoom("−", "Zoom out", 2), zoom("+", "Zoom in", 0.5)),
+  );
+  return h(
+    "div.transport",
+    viewer.playButton(onPlay),
+    h("div.controls", zooming, listeningControls(viewer.recording, signal)),
+  );
 }
 
 function heading({ recording, species }, turning) {
-  const facts = [recording.site, moment(recording.start), offset(recording.duration_s), `${recording.sample_rate / 1000} kHz`];
+  const facts = [
+    recording.site,
+    moment(recording.start),
+    offset(recording.duration_s),
+    `${recording.sample_rate / 1000} kHz`,
+  ];
   const chip = { onclick: () => change({ species: "" }), "aria-label": `Remove the filter ${species?.name}` };
   return h(
     "div.toolbar",
     h("div.file-name", h("h1", recording.name), h("p.note", facts.filter(Boolean).join(" · "))),
     species && h("button.chip", chip, species.name, " ×"),
-    h("div.actions", turning.map((key) => keyButton(key, ".quiet")), h("a", { href: address("recordings") }, "All recordings")),
+    h(
+      "div.actions",
+      turning.map((key) => keyButton(key, ".quiet")),
+      h("a", { href: address("recordings") }, "All recordings"),
+    ),
   );
 }
 
@@ -93,16 +113,34 @@ export default async function browse(params, signal) {
   let noting;
   viewer.element.addEventListener("view", () => {
     clearTimeout(noting);
-    noting = setTimeout(() => signal.aborted || note({ at: viewer.start.toFixed(2), span: viewer.span.toFixed(2) }), NOTE_MS);
+    noting = setTimeout(
+      () => signal.aborted || note({ at: viewer.start.toFixed(2), span: viewer.span.toFixed(2) }),
+      NOTE_MS,
+    );
   });
   viewer.element.addEventListener("point", () => viewer.play(viewer.cursor, recording.duration_s));
 
   const play = { key: "Space", does: "Play or stop", run: () => toggle(viewer, annotator.chosen) };
-  const turn = (key, does, id) => id && { key, does, run: () => go("browse", { recording: id, species, least }) };
-  const turning = [turn("Shift+K", "Previous file", answer.previous), turn("Shift+J", "Next file", answer.next)].filter(Boolean);
-  const scores = LEAST_SCORES.filter((value) => value >= answer.floor).map((value) => [value, `Scores from ${value}`]);
-  const shown = field("Show", select([["", "Detections"], ...scores], least, (value) => change({ least: value })));
-  const parts = [viewer.element, annotator.timeline.element, transport(viewer, play.run, signal), annotator.actions];
+  const turn = (key, does, id) =>
+    id && { key, does, run: () => go("browse", { recording: id, species, least }) };
+  const turning = [
+    turn("Shift+K", "Previous file", answer.previous),
+    turn("Shift+J", "Next file", answer.next),
+  ].filter(Boolean);
+  const scores = LEAST_SCORES.filter((value) => value >= answer.floor).map((value) => [
+    value,
+    `Scores from ${value}`,
+  ]);
+  const shown = field(
+    "Show",
+    select([["", "Detections"], ...scores], least, (value) => change({ least: value })),
+  );
+  const parts = [
+    viewer.element,
+    annotator.timeline.element,
+    transport(viewer, play.run, signal),
+    annotator.actions,
+  ];
   return {
     title: recording.name,
     content: [
@@ -110,7 +148,11 @@ export default async function browse(params, signal) {
       h(
         "div.stage.browsing",
         h("section.card", { "aria-label": "Recording" }, parts),
-        h("aside", { "aria-label": "Detections and labels" }, h("section.card", h("h2", "In view"), shown, annotator.list)),
+        h(
+          "aside",
+          { "aria-label": "Detections and labels" },
+          h("section.card", h("h2", "In view"), shown, annotator.list),
+        ),
       ),
     ],
     keys: [play, ...movingKeys(viewer), ...annotator.keys, ...turning, ...listeningKeys(() => recording)],

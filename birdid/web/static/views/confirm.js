@@ -11,7 +11,8 @@ import { askToReject } from "../saving.js";
 function twoWays(params, name, key, options) {
   const chosen = params[name] === options[1][0] ? 1 : 0;
   const choose = (index) => change({ [name]: options[index][0], at_site: "", at_species: "" });
-  const button = ([, text], index) => h("button", { onclick: () => choose(index), "aria-pressed": String(index === chosen) }, text);
+  const button = ([, text], index) =>
+    h("button", { onclick: () => choose(index), "aria-pressed": String(index === chosen) }, text);
   return {
     value: options[chosen][0],
     element: h("div.segments", { title: `Key ${key}` }, options.map(button)),
@@ -20,20 +21,45 @@ function twoWays(params, name, key, options) {
 }
 
 function describe({ cell }) {
-  const judged = [cell.wrong && `${cell.wrong} wrong`, cell.unsure && `${cell.unsure} unsure`].filter(Boolean);
-  return h("p.note", badge(cell.status), " ", [`${counted(cell.detections, "detection")} here`, ...judged].join(" · "));
+  const judged = [cell.wrong && `${cell.wrong} wrong`, cell.unsure && `${cell.unsure} unsure`].filter(
+    Boolean,
+  );
+  return h(
+    "p.note",
+    badge(cell.status),
+    " ",
+    [`${counted(cell.detections, "detection")} here`, ...judged].join(" · "),
+  );
 }
 
 function progressOf({ left, total, position }) {
-  const bar = h("progress", { max: total || 1, value: left === null ? position : total - left, "aria-label": "Progress" });
-  return [bar, left === null ? `${number(position)} of ${number(total)}` : `${number(left)} of ${number(total)} left`];
+  const bar = h("progress", {
+    max: total || 1,
+    value: left === null ? position : total - left,
+    "aria-label": "Progress",
+  });
+  return [
+    bar,
+    left === null ? `${number(position)} of ${number(total)}` : `${number(left)} of ${number(total)} left`,
+  ];
 }
 
 export default async function confirm(params, signal) {
-  const per = twoWays(params, "per", "D", [["site", "Each site"], ["day", "Each site and day"]]);
-  const order = twoWays(params, "order", "A", [["best", "Best first"], ["earliest", "Earliest first"]]);
+  const per = twoWays(params, "per", "D", [
+    ["site", "Each site"],
+    ["day", "Each site and day"],
+  ]);
+  const order = twoWays(params, "order", "A", [
+    ["best", "Best first"],
+    ["earliest", "Earliest first"],
+  ]);
   // The queue begins at the cell on show, and wraps round. So a reload goes on where it was.
-  const body = { ...filterOf(params), per: per.value, order: order.value, ...filterOf(params, ["at_site", "at_species"]) };
+  const body = {
+    ...filterOf(params),
+    per: per.value,
+    order: order.value,
+    ...filterOf(params, ["at_site", "at_species"]),
+  };
   const progress = h("div.progress");
   let species = null;
 
@@ -71,10 +97,17 @@ export default async function confirm(params, signal) {
   });
   await queue.start();
   const bar = filterBar(params, EVERY_FILTER, species);
-  const leave = { key: "Enter", does: "Back to the overview, when none is left", run: () => queue.clip || go("overview") };
+  const leave = {
+    key: "Enter",
+    does: "Back to the overview, when none is left",
+    run: () => queue.clip || go("overview"),
+  };
   return {
     title: "Confirm",
-    content: [h("div.toolbar", h("h1", "Confirm"), per.element, order.element, bar.element, progress), queue.element],
+    content: [
+      h("div.toolbar", h("h1", "Confirm"), per.element, order.element, bar.element, progress),
+      queue.element,
+    ],
     keys: [...queue.keys, per.key, order.key, ...bar.keys, leave],
     onUndo: queue.onUndo,
   };

@@ -14,9 +14,13 @@ const FILTERS = ["species", ...WHERE_AND_WHEN];
 const PAGE = 100;
 
 function story(entry) {
-  const about = (one) => [one.reviewer, moment(one.given_at), one.call_type, one.comment].filter(Boolean).join(" · ");
+  const about = (one) =>
+    [one.reviewer, moment(one.given_at), one.call_type, one.comment].filter(Boolean).join(" · ");
   const earlier = entry.earlier.map((one) => [verdictBadge(one), ` ${about(one)} `]);
-  return [h("p.note", verdictBadge(entry), ` ${about(entry)}`), earlier.length > 0 && h("p.note", "Before: ", earlier)];
+  return [
+    h("p.note", verdictBadge(entry), ` ${about(entry)}`),
+    earlier.length > 0 && h("p.note", "Before: ", earlier),
+  ];
 }
 
 export default async function history(params, signal) {
@@ -24,16 +28,29 @@ export default async function history(params, signal) {
   let limit = PAGE;
   let answer = await get("history", { ...filter, limit, including: params.entry });
   const bar = filterBar(params, FILTERS, answer.species);
-  const toolbar = h("div.toolbar", h("h1", "History"), bar.element, h("p.standing", counted(answer.total, "entry", "entries")));
+  const toolbar = h(
+    "div.toolbar",
+    h("h1", "History"),
+    bar.element,
+    h("p.standing", counted(answer.total, "entry", "entries")),
+  );
   if (!answer.total) {
-    return { title: "History", content: [toolbar, h("div.card", emptyState("No verdict has been given here yet"))], keys: bar.keys };
+    return {
+      title: "History",
+      content: [toolbar, h("div.card", emptyState("No verdict has been given here yet"))],
+      keys: bar.keys,
+    };
   }
 
   let chosen = null;
   const list = h("ul.items");
   const more = h("button", { onclick: () => showMore() }, "Show more");
   const rejection = h("section.card", { hidden: true });
-  const remove = { key: "Delete", does: "Withdraw", run: async () => !chosen.withdrawn && (await withdraw(chosen.id)) && reload() };
+  const remove = {
+    key: "Delete",
+    does: "Withdraw",
+    run: async () => !chosen.withdrawn && (await withdraw(chosen.id)) && reload(),
+  };
   const steps = [
     { key: "J", does: "Older", run: () => step(1) },
     { key: "K", does: "Newer", run: () => step(-1) },
@@ -43,7 +60,11 @@ export default async function history(params, signal) {
 
   function row(entry) {
     const where = entry.clip ? entry.clip.recording.site : (entry.site ?? "everywhere");
-    const text = h("span", entry.species.name, h("small", [where, entry.reviewer].filter(Boolean).join(" · ")));
+    const text = h(
+      "span",
+      entry.species.name,
+      h("small", [where, entry.reviewer].filter(Boolean).join(" · ")),
+    );
     const attributes = { onclick: () => choose(entry), "aria-current": entry === chosen && "true" };
     return h("li", h("button", attributes, text, verdictBadge(entry)));
   }
@@ -53,15 +74,23 @@ export default async function history(params, signal) {
     note({ entry: entry.first_id });
     put(list, answer.entries.map(row));
     more.hidden = answer.entries.length >= answer.total;
-    requestAnimationFrame(() => (list.scrollTop = list.querySelector("[aria-current]").offsetTop - list.clientHeight / 2));
+    requestAnimationFrame(
+      () => (list.scrollTop = list.querySelector("[aria-current]").offsetTop - list.clientHeight / 2),
+    );
     panel.element.hidden = !entry.clip;
     rejection.hidden = Boolean(entry.clip);
     if (entry.clip) return panel.show(entry.clip, { plays, more: story(entry) });
     panel.clear();
-    put(rejection, h("h2", entryText(entry)), story(entry), h("div.actions", !entry.withdrawn && keyButton(remove)));
+    put(
+      rejection,
+      h("h2", entryText(entry)),
+      story(entry),
+      h("div.actions", !entry.withdrawn && keyButton(remove)),
+    );
   }
 
-  const entryOf = (firstId) => answer.entries.find((entry) => entry.first_id === firstId) ?? answer.entries[0];
+  const entryOf = (firstId) =>
+    answer.entries.find((entry) => entry.first_id === firstId) ?? answer.entries[0];
 
   async function reload() {
     try {
@@ -84,7 +113,11 @@ export default async function history(params, signal) {
   }
 
   if (!signal.aborted) choose(entryOf(Number(params.entry)), false);
-  const aside = h("aside", { "aria-label": "Entries" }, h("section.card", h("h2", "The latest first"), list, more));
+  const aside = h(
+    "aside",
+    { "aria-label": "Entries" },
+    h("section.card", h("h2", "The latest first"), list, more),
+  );
   return {
     title: "History",
     content: [toolbar, h("div.stage", h("div", panel.element, rejection), aside)],

@@ -25,33 +25,56 @@ function tiles(counts, params) {
       `a.tile.${status}`,
       { href, "aria-current": isChosen && "true" },
       h("b", number(counts[status] ?? 0)),
-      h("span", h("span", { "aria-hidden": "true" }, SIGNS[status]), ` ${status}`, h("small", MEANINGS[status])),
+      h(
+        "span",
+        h("span", { "aria-hidden": "true" }, SIGNS[status]),
+        ` ${status}`,
+        h("small", MEANINGS[status]),
+      ),
     );
   };
   return h("nav.tiles", { "aria-label": "Species at sites, by status" }, STATUSES.map(tile));
 }
 
 function cellLink({ site, status, detections, unexpected, is_open }, species, filter) {
-  const href = address(is_open ? "confirm" : "species", { ...filter, status: "", species: species.scientific_name, site });
+  const href = address(is_open ? "confirm" : "species", {
+    ...filter,
+    status: "",
+    species: species.scientific_name,
+    site,
+  });
   const label = `${species.name} at ${site}: ${status}, ${counted(detections, "detection")}${unexpected ? ", unexpected" : ""}`;
   const attributes = { href, tabindex: -1, "aria-label": label, title: label };
   const classes = `a.cell.${status}${unexpected ? ".unexpected" : ""}`;
   return h(classes, attributes, h("span", SIGNS[status]), detections > 0 && number(detections));
 }
 
-function speciesRow({ species, cells }, sites, filter) {
+function speciesRow({ species, cells, unexpected }, sites, filter) {
   const bySite = new Map(cells.map((cell) => [cell.site, cell]));
   const href = address("species", { ...filter, status: "", species: species.scientific_name });
+  const confirmed = cells.filter(({ status }) => status === "confirmed").length;
+  const summary = confirmed
+    ? `Confirmed at ${confirmed} of ${counted(sites.length, "site")}`
+    : unexpected && "Unexpected";
   return h(
-    "tr",
+    unexpected ? "tr.out-of-range" : "tr",
     h("th", { scope: "row" }, h("a", { href, tabindex: -1 }, speciesName(species))),
     sites.map(({ site }) => h("td", bySite.has(site) && cellLink(bySite.get(site), species, filter))),
+    h("td.summary", summary),
   );
 }
 
 function siteHeading({ site, left }, filter) {
-  const attributes = { href: address(left ? "confirm" : "overview", { ...filter, site }), tabindex: -1, title: site };
-  return h("th", { scope: "col" }, h("a", attributes, h("span", site), h("small", left ? `${left} left` : "done")));
+  const attributes = {
+    href: address(left ? "confirm" : "overview", { ...filter, site }),
+    tabindex: -1,
+    title: site,
+  };
+  return h(
+    "th",
+    { scope: "col" },
+    h("a", attributes, h("span", site), h("small", left ? `${left} left` : "done")),
+  );
 }
 
 /** The link that an arrow key leads to from `link`, passing over empty cells. */
@@ -68,12 +91,22 @@ function matrix({ sites, rows }, filter, signal) {
   const body = h("tbody");
   const end = h("div.matrix-end");
   const corner = h("th", { scope: "col" }, counted(rows.length, "species", "species"));
-  const head = h("thead", h("tr", corner, sites.map((site) => siteHeading(site, filter))));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      corner,
+      sites.map((site) => siteHeading(site, filter)),
+      h("td"),
+    ),
+  );
   const element = h("div.matrix.card", h("table", { "aria-label": "Species by site" }, head, body), end);
 
   const addRows = () => {
     const count = Math.max(Math.ceil(CELLS_AT_ONCE / sites.length), 30);
-    body.append(...rows.slice(body.rows.length, body.rows.length + count).map((row) => speciesRow(row, sites, filter)));
+    body.append(
+      ...rows.slice(body.rows.length, body.rows.length + count).map((row) => speciesRow(row, sites, filter)),
+    );
   };
   const options = { root: element, rootMargin: "300px" };
   const nearEnd = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && addRows(), options);
@@ -99,16 +132,31 @@ function matrix({ sites, rows }, filter, signal) {
 }
 
 function nothingFound(isFiltered) {
-  if (isFiltered) return emptyState("Nothing matches this filter", h("a", { href: address("overview") }, "Show everything"));
+  if (isFiltered)
+    return emptyState(
+      "Nothing matches this filter",
+      h("a", { href: address("overview") }, "Show everything"),
+    );
   return emptyState(
     "Nothing to review",
     h("p", "No detection reaches the threshold. ", h("code", "birdid report"), " explains why."),
-    h("p", "You can still ", h("a", { href: address("recordings") }, "browse the recordings"), " and label what you hear."),
+    h(
+      "p",
+      "You can still ",
+      h("a", { href: address("recordings") }, "browse the recordings"),
+      " and label what you hear.",
+    ),
   );
 }
 
 function nextStep(left, filter) {
-  if (left) return h("a.button.primary", { href: address("confirm", filter) }, `Confirm the ${number(left)} left `, kbd("Enter"));
+  if (left)
+    return h(
+      "a.button.primary",
+      { href: address("confirm", filter) },
+      `Confirm the ${number(left)} left `,
+      kbd("Enter"),
+    );
   return h("p.note", "Nothing is left to confirm. For the list, run ", h("code", survey.export_command));
 }
 
@@ -118,9 +166,19 @@ export default async function overview(params, signal) {
   const bar = filterBar(params, EVERY_FILTER, answer.species);
   const table = answer.rows.length ? matrix(answer, filter, signal) : null;
   const dates = survey.first_date && `${moment(survey.first_date)} to ${moment(survey.last_date)}`;
-  const facts = [counted(survey.sites.length, "site"), counted(survey.recordings, "recording"), dates, survey.model];
+  const facts = [
+    counted(survey.sites.length, "site"),
+    counted(survey.recordings, "recording"),
+    dates,
+    survey.model,
+  ];
   const heading = h("div", h("h1", "Species by site"), h("p.note", facts.filter(Boolean).join(" · ")));
-  const legend = h("p.note", "Numbers are detections. ", h("span.unexpected-sign"), " Unexpected there or then.");
+  const legend = h(
+    "p.note",
+    "Numbers are detections. ",
+    h("span.unexpected-sign"),
+    " Unexpected there or then.",
+  );
   return {
     title: "Overview",
     content: [

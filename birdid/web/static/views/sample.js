@@ -1,7 +1,13 @@
 // Random samples, from which thresholds and precision are fitted: a summary, then one species' queue.
 
 import { get, post } from "../api.js";
-import { calibrationPlot, calibrationWords, precisionText, stateBadge, thresholdText } from "../calibration.js";
+import {
+  calibrationPlot,
+  calibrationWords,
+  precisionText,
+  stateBadge,
+  thresholdText,
+} from "../calibration.js";
 import { emptyState, h, put, speciesName, table } from "../dom.js";
 import { counted, number, share } from "../format.js";
 import { keyButton } from "../keys.js";
@@ -10,15 +16,30 @@ import { Queue } from "../queue.js";
 import { address, go, refresh } from "../router.js";
 import { pickSpecies } from "../species-picker.js";
 
-const HEADINGS = ["Species", "#Detections", "#Sampled right", "#Sampled wrong", "State", "Threshold", "#Precision", "#Keeps"];
+const HEADINGS = [
+  "Species",
+  "#Detections",
+  "#Sampled right",
+  "#Sampled wrong",
+  "State",
+  "Threshold",
+  "#Precision",
+  "#Keeps",
+];
 
 const open = (species) => species && go("sample", { species: species.scientific_name });
-const findKey = { key: "/", does: "Find a species", run: async () => open(await pickSpecies("Sample a species")) };
+const findKey = {
+  key: "/",
+  does: "Find a species",
+  run: async () => open(await pickSpecies("Sample a species")),
+};
 
 async function applyThresholds() {
   try {
     const { fitted } = await post("thresholds");
-    tell(`Saved ${counted(fitted, "fitted threshold")} in thresholds.csv. The report and the exports now use them.`);
+    tell(
+      `Saved ${counted(fitted, "fitted threshold")} in thresholds.csv. The report and the exports now use them.`,
+    );
     refresh();
   } catch (error) {
     fail(error.message);
@@ -26,8 +47,15 @@ async function applyThresholds() {
 }
 
 function summaryRow({ species, detections, calibration }) {
-  const name = h("a", { href: address("sample", { species: species.scientific_name }) }, speciesName(species));
-  if (!calibration) return [name, number(detections), "", "", stateBadge({ right: 0, wrong: 0 }), "", "", ""];
+  const name = h(
+    "a",
+    { href: address("sample", { species: species.scientific_name }) },
+    speciesName(species),
+  );
+  const isUntouched =
+    !calibration ||
+    (calibration.origin === "default" && !calibration.rejected && !(calibration.right + calibration.wrong));
+  if (isUntouched) return [name, number(detections), "", "", stateBadge({ right: 0, wrong: 0 }), "", "", ""];
   const { right, wrong, keeps } = calibration;
   const threshold = [thresholdText(calibration), precisionText(calibration), number(keeps)];
   return [name, ...[detections, right, wrong].map(number), stateBadge(calibration), ...threshold];
@@ -47,7 +75,9 @@ async function summary() {
         h("div", h("h1", "Sample for thresholds"), h("p.note", lead)),
         h("div.actions", keyButton(findKey), keyButton(apply), next && keyButton(start, ".primary")),
       ),
-      rows.length ? table("Species", HEADINGS, rows.map(summaryRow)) : h("div.card", emptyState("There is nothing to sample")),
+      rows.length
+        ? table("Species", HEADINGS, rows.map(summaryRow))
+        : h("div.card", emptyState("There is nothing to sample")),
     ],
     keys: [start, apply, findKey],
   };
@@ -56,7 +86,10 @@ async function summary() {
 async function stepSpecies(name, by) {
   try {
     const { rows } = await get("samples");
-    open(rows.at((rows.findIndex(({ species }) => species.scientific_name === name) + by) % rows.length)?.species);
+    open(
+      rows.at((rows.findIndex(({ species }) => species.scientific_name === name) + by) % rows.length)
+        ?.species,
+    );
   } catch (error) {
     fail(error.message);
   }
@@ -78,7 +111,8 @@ async function speciesQueue(name, signal) {
       put(aside, h("h2", "Calibration"), calibrationPlot(calibration), calibrationWords(calibration));
       put(standing, calibration.enough && h("b.enough", "Enough checked. Press J for the next species."));
     },
-    whenEmpty: ({ species }) => emptyState(`No clip of ${species.name} is left`, h("p", "Press J for the next species.")),
+    whenEmpty: ({ species }) =>
+      emptyState(`No clip of ${species.name} is left`, h("p", "Press J for the next species.")),
   });
   await queue.start();
   const back = h("a", { href: address("sample") }, "All species");

@@ -8,6 +8,7 @@ import { score } from "../format.js";
 import { keyButton } from "../keys.js";
 import { fail } from "../messages.js";
 import { Queue } from "../queue.js";
+import { lackingEmbeddings, viewWithoutEmbeddings } from "../rescoring.js";
 import { address, change, note } from "../router.js";
 import { pickSpecies } from "../species-picker.js";
 
@@ -25,10 +26,15 @@ function introduction() {
     h("p", "Press ", kbd("F"), " on any clip, or on a sound that you have selected while ", browsing, "."),
     field("Or choose a short recording of the sound", h("input", { type: "file", onchange })),
   );
-  return { title: "Search", content: [h("header.view-heading", h("h1", "Find more like this")), h("div.card", content)] };
+  return {
+    title: "Search",
+    content: [h("header.view-heading", h("h1", "Find more like this")), h("div.card", content)],
+  };
 }
 
 export default async function search(params, signal) {
+  const refused = viewWithoutEmbeddings("Search");
+  if (refused) return refused;
   if (!params.like) return introduction();
   const like = params.like.split(" ");
   const body = { ...filterOf(params, ["species", ...WHERE_AND_WHEN]), like };
@@ -61,7 +67,8 @@ export default async function search(params, signal) {
   }
 
   const rename = { key: "/", does: "Name the sound", run: async () => (await askName()) && queue.reload() };
-  const addExample = () => queue.clip && change({ like: [...new Set([...like, exampleOf(queue.clip)])].join(" ") });
+  const addExample = () =>
+    queue.clip && change({ like: [...new Set([...like, exampleOf(queue.clip)])].join(" ") });
   const queue = new Queue(signal, {
     source: "search",
     body,
@@ -76,7 +83,11 @@ export default async function search(params, signal) {
   const bar = filterBar(params, WHERE_AND_WHEN);
   return {
     title: "Search",
-    content: [h("div.toolbar", h("h1", "Search"), keyButton(rename), bar.element, standing), queue.element],
+    content: [
+      h("div.toolbar", h("h1", "Search"), keyButton(rename), bar.element, standing),
+      lackingEmbeddings(),
+      queue.element,
+    ],
     keys: [...queue.keys, rename, ...bar.keys],
     onUndo: queue.onUndo,
   };

@@ -10,11 +10,26 @@ import { address, go, refresh } from "../router.js";
 import { askToReject, entryText, withdraw } from "../saving.js";
 
 const FILTERS = ["unexpected", ...WHERE_AND_WHEN];
-const HEADINGS = ["Site", "Status", "#Detections", "#Right", "#Wrong", "#Best score", "First", "Last", "Next"];
+const HEADINGS = [
+  "Site",
+  "Status",
+  "#Detections",
+  "#Right",
+  "#Wrong",
+  "#Best score",
+  "First",
+  "Last",
+  "Next",
+];
 
 function rejection(entry) {
   const takeBack = h("button", { onclick: async () => (await withdraw(entry.id)) && refresh() }, "Take back");
-  return h("p.caveat", [entryText(entry), entry.reviewer, entry.comment].filter(Boolean).join(" · "), " ", takeBack);
+  return h(
+    "p.caveat",
+    [entryText(entry), entry.reviewer, entry.comment].filter(Boolean).join(" · "),
+    " ",
+    takeBack,
+  );
 }
 
 export default async function speciesView(params) {
@@ -51,11 +66,21 @@ export default async function speciesView(params) {
   return {
     title: species.name,
     content: [
-      h("header.view-heading", h("h1", speciesName(species)), h("div.actions", keys.map((key) => keyButton(key)))),
+      h(
+        "header.view-heading",
+        h("h1", speciesName(species)),
+        h(
+          "div.actions",
+          keys.map((key) => keyButton(key)),
+        ),
+      ),
       h("div.toolbar", bar.element),
       rejections.map(rejection),
-      cells.length ? table("Sites", HEADINGS, cells.map(row)) : h("p.card", "It has no detection or label here."),
-      confirmed.length > 0 && h("section.card", h("h2", "Confirmed clips"), h("div.thumbnails", confirmed.map(thumbnail))),
+      cells.length
+        ? table("Sites", HEADINGS, cells.map(row))
+        : h("p.card", "It has no detection or label here."),
+      confirmed.length > 0 &&
+        h("section.card", h("h2", "Confirmed clips"), h("div.thumbnails", confirmed.map(thumbnail))),
     ],
     keys: [...keys, ...bar.keys],
   };

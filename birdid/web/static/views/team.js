@@ -12,7 +12,11 @@ const nameOf = (reviewer) => reviewer || "No name";
 
 function agreementTable(pairs) {
   if (!pairs.length) {
-    const commands = [h("code", "birdid export --format queue"), " and read it back with ", h("code", "birdid import")];
+    const commands = [
+      h("code", "birdid export --format queue"),
+      " and read it back with ",
+      h("code", "birdid import"),
+    ];
     const advice = h("p", "For a colleague without birdid, make a pack with ", commands, ".");
     return h("div.card", emptyState("No clip has verdicts of two reviewers yet", advice));
   }
@@ -46,13 +50,20 @@ async function summary() {
 
 async function disagreementQueue(signal) {
   const standing = h("p.standing");
-  const said = (label) => [`${nameOf(label.reviewer)} `, verdictBadge(label), label.comment && ` “${label.comment}”`, " "];
+  const said = (label) => [
+    `${nameOf(label.reviewer)} `,
+    verdictBadge(label),
+    label.comment && ` “${label.comment}”`,
+    " ",
+  ];
   const queue = new Queue(signal, {
     source: "disagreements",
     picked: "browse",
     describe: (clip) => h("p.note", clip.labels.map(said)),
-    onAnswer: ({ left }) => put(standing, `${number(left)} unsettled. A third reviewer or a change of mind settles one.`),
-    whenEmpty: () => emptyState("No disagreement is left to hear", h("a", { href: address("team") }, "Back to the team")),
+    onAnswer: ({ left }) =>
+      put(standing, `${number(left)} unsettled. A third reviewer or a change of mind settles one.`),
+    whenEmpty: () =>
+      emptyState("No disagreement is left to hear", h("a", { href: address("team") }, "Back to the team")),
   });
   await queue.start();
   return {
