@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from birdid.training.ensemble.blend import FOLDS, search_and_check
-from birdid.training.ensemble.search import Predictions
+from birdid.training.ensemble.weight_search import Predictions
 
 
 def made_up(models: int, recordings: int, species: int) -> Predictions:

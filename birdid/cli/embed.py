@@ -25,8 +25,8 @@ def embed(
     """
     from birdid.audio.find import find_audio
     from birdid.models import catalog
-    from birdid.survey.embeddings import Embedded, write_embeddings
-    from birdid.survey.embeddings import embed as embed_files
+    from birdid.survey.embedding_export import Embedded, write_embeddings
+    from birdid.survey.embedding_export import embed as embed_files
 
     paths = find_audio(recordings)
     if not paths:
@@ -34,7 +34,7 @@ def embed(
     failures, notes = list[str](), list[str]()
 
     def readable() -> Iterator[Embedded]:
-        with progress_bar("Listening") as progress:
+        with progress_bar("Embedding") as progress:
             for file in embed_files(paths, catalog.load(model), overlap, progress):
                 if isinstance(file, AudioError):
                     failures.append(str(file))

@@ -66,7 +66,7 @@ def ensemble(
         given = [float(weight) for weight in weights.split(",")] if weights else None
     except ValueError:
         raise UsageError(f"--weights takes numbers between commas, such as 1,0.33, not {weights}") from None
-    with progress_bar("Listening, then searching") as progress:
+    with progress_bar("Scoring, then searching") as progress:
         blend = join(
             models,
             data,

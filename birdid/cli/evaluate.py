@@ -9,7 +9,7 @@ from birdid.cli.options import in_panel
 from birdid.cli.preprocess import Annotations, Data
 from birdid.files import check_output
 
-_TRUTH, _ANSWERS, _OUTPUT = "What is asked", "How it is answered", "Output"
+_TRUTH, _PREDICTIONS, _OUTPUT = "Labels", "Predictions", "Output"
 
 
 def evaluate(
@@ -35,19 +35,21 @@ def evaluate(
     ] = False,
     species: Annotated[Path | None, in_panel(_TRUTH, "FILE", "Only these species, one a line.")] = None,
     candidates: Annotated[
-        Path | None, in_panel(_ANSWERS, "CSV", "The species that may be answered for each recording.")
+        Path | None, in_panel(_PREDICTIONS, "CSV", "The species that may be predicted for each recording.")
     ] = None,
-    no_metadata: Annotated[bool, in_panel(_ANSWERS, None, "Ignore place and date.", "--no-metadata")] = False,
-    lat: Annotated[str | None, in_panel(_ANSWERS, "DEGREES", "Latitude of all recordings.")] = None,
-    lon: Annotated[str | None, in_panel(_ANSWERS, "DEGREES", "Their longitude.")] = None,
+    no_metadata: Annotated[
+        bool, in_panel(_PREDICTIONS, None, "Ignore place and date.", "--no-metadata")
+    ] = False,
+    lat: Annotated[str | None, in_panel(_PREDICTIONS, "DEGREES", "Latitude of all recordings.")] = None,
+    lon: Annotated[str | None, in_panel(_PREDICTIONS, "DEGREES", "Their longitude.")] = None,
     date: Annotated[
-        str | None, in_panel(_ANSWERS, "YYYY-MM-DD", "For those without their own.", "--date")
+        str | None, in_panel(_PREDICTIONS, "YYYY-MM-DD", "For those without their own.", "--date")
     ] = None,
     min_confidence: Annotated[
-        float | None, in_panel(_ANSWERS, "0-1", "For precision and recall. By default, the model's.")
+        float | None, in_panel(_PREDICTIONS, "0-1", "For precision and recall. By default, the model's.")
     ] = None,
     thorough: Annotated[
-        bool, in_panel(_ANSWERS, None, "Score as `predict --thorough` does.", "--thorough")
+        bool, in_panel(_PREDICTIONS, None, "Score as `predict --thorough` does.", "--thorough")
     ] = False,
     as_json: Annotated[bool, in_panel(_OUTPUT, None, "Print one JSON object.", "--json")] = False,
     top: Annotated[
@@ -80,7 +82,7 @@ def evaluate(
     inputs = [*resolve(data, annotations), *(detections or []), *map(Path, model or []), species, candidates]
     for output in filter(None, (per_species, submission)):
         check_output(output, inputs)
-    with progress_bar("Listening") as progress:
+    with progress_bar("Scoring") as progress:
         evaluation = score(
             data,
             model,

@@ -13,10 +13,9 @@ from birdid.datasets.species_list import MAX_SUGGESTIONS, read_species
 from birdid.errors import AudioError, BirdidError, UsageError
 from birdid.evaluation.evaluator import Evaluator, Item
 from birdid.evaluation.items import ItemMetrics, LabelSpace, concatenate_metrics
-from birdid.evaluation.result import Evaluation
+from birdid.evaluation.result import Evaluation, summarise
 from birdid.evaluation.sources import ModelSource, PredictionSource, read_detections
 from birdid.evaluation.submission import media_ids, write_submission
-from birdid.evaluation.summary import summarise
 from birdid.evaluation.truth import Truth, read_candidates, read_truth
 from birdid.models import catalog
 from birdid.models.model import Model

@@ -11,9 +11,9 @@ from birdid.datasets.recording import Recording
 from birdid.datasets.segments import duration_of
 from birdid.datasets.timed import past_the_end
 from birdid.errors import AudioError
-from birdid.evaluation.grid import Grid, segment_count, spans_of
+from birdid.evaluation.grid import SegmentGrid, segment_count, spans_of
 from birdid.evaluation.items import ItemMetrics, LabelSpace, concatenate_metrics, item_metrics
-from birdid.evaluation.sources import ModelSource, PredictionSource, TableSource
+from birdid.evaluation.sources import DetectionSource, ModelSource, PredictionSource
 from birdid.inference.runner import Runner, ScoredSegment, ScoreOptions, Segment
 from birdid.models.logits import log_odds
 from birdid.parallel import attempts
@@ -104,9 +104,11 @@ class Evaluator:
     def _in_segments(self, item: Item, scored: ScoredSegment | None = None) -> ItemResult:
         recording, candidates, segment_s = item.recording, self._candidates(item), self.segment_s
         assert segment_s
-        truths = [Grid(spans_of(item.events, space.column), segment_s) for space in self.spaces]
+        truths = [SegmentGrid(spans_of(item.events, space.column), segment_s) for space in self.spaces]
         unidentified = list(dict.fromkeys(e.species for e in item.events if is_unidentified(e.species)))
-        doubts = Grid(spans_of(item.events, {label: at for at, label in enumerate(unidentified)}), segment_s)
+        doubts = SegmentGrid(
+            spans_of(item.events, {label: at for at, label in enumerate(unidentified)}), segment_s
+        )
         parts: list[list[ItemMetrics]] = [[] for _ in self.spaces]
         done = [0] * len(parts)
 
@@ -134,7 +136,7 @@ class Evaluator:
         duration_s = scored.audio.duration_s if scored else duration_of(recording)
         count = max(done) if scored else segment_count(duration_s, segment_s)
         for at, source in enumerate(self.sources):
-            if isinstance(source, TableSource):
+            if isinstance(source, DetectionSource):
                 for scores, detected in source.in_segments(item.number, segment_s, count):
                     add(at, scores, detected)
         problems = damage_of(scored) + past_the_end(recording, item.events, duration_s)

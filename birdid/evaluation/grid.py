@@ -27,7 +27,7 @@ def spans_of(events: Sequence[Event], column: Mapping[Species, int]) -> np.ndarr
     return np.array(listed, SPAN)
 
 
-class Grid:
+class SegmentGrid:
     """A span marks every segment that it overlaps. One that ends on a boundary does not mark the next."""
 
     def __init__(self, spans: np.ndarray, segment_s: float) -> None:

@@ -13,7 +13,7 @@ from birdid.datasets.file_index import FileIndex
 from birdid.datasets.recording import Recording
 from birdid.datasets.timed import attach_labels
 from birdid.errors import BirdidError
-from birdid.evaluation.grid import SPAN, Grid, spans_of
+from birdid.evaluation.grid import SPAN, SegmentGrid, spans_of
 from birdid.evaluation.truth import Truth
 from birdid.models.logits import is_detection, log_odds
 from birdid.models.model import Model
@@ -80,7 +80,7 @@ def _later(place: Metadata, minutes: float) -> Metadata:
 
 
 @dataclass
-class TableSource:
+class DetectionSource:
     """The scores that a tool has written."""
 
     name: str
@@ -105,16 +105,16 @@ class TableSource:
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The same for each of the first `count` segments, some at a time."""
         spans = self.spans.get(number, _NO_SPANS)
-        every, detected = Grid(spans, segment_s), Grid(spans[spans["detected"]], segment_s)
+        every, detected = SegmentGrid(spans, segment_s), SegmentGrid(spans[spans["detected"]], segment_s)
         for first in range(0, count, _SEGMENTS_AT_ONCE):
             shape = min(_SEGMENTS_AT_ONCE, count - first), len(self.species)
             yield every.scores(first, *shape), detected.scores(first, *shape) > -np.inf
 
 
-PredictionSource = ModelSource | TableSource
+PredictionSource = ModelSource | DetectionSource
 
 
-def read_detections(path: Path, truth: Truth, threshold: float | None) -> TableSource:
+def read_detections(path: Path, truth: Truth, threshold: float | None) -> DetectionSource:
     """What cannot be read is noted in `truth`. A recording that the file does not name has no detections."""
     if (path / STORE_NAME).is_file():
         with open_results(path) as results:
@@ -145,10 +145,10 @@ def read_detections(path: Path, truth: Truth, threshold: float | None) -> TableS
     spans = {at: spans_of(listed, column) for at, listed in events.items()}
     for some in spans.values() if threshold is not None else ():
         some["detected"] = is_detection(some["score"], threshold or 0)
-    return TableSource(path.name, species, spans, threshold)
+    return DetectionSource(path.name, species, spans, threshold)
 
 
-def _stored_scores(path: Path, results: Results, truth: Truth, threshold: float | None) -> TableSource:
+def _stored_scores(path: Path, results: Results, truth: Truth, threshold: float | None) -> DetectionSource:
     """All that the store keeps, also under the threshold. People's verdicts play no part."""
     files = _files_of(truth.recordings, results)
     if not files:
@@ -157,7 +157,7 @@ def _stored_scores(path: Path, results: Results, truth: Truth, threshold: float 
         truth.problems.append(f"{path} lacks {counted(len(lacking), 'labelled file')}, where all is missed")
     if results.heads:
         truth.problems.append(f"{path} holds learned scores. The labels that taught them flatter them")
-    cutoffs, spans = results.cutoffs(Filter(min_confidence=threshold)), {}
+    cutoffs, spans = results.cutoffs(Filter(min_confidence=threshold)), dict[int, np.ndarray]()
     for batch in results.batches(
         files=list({one.id: one for one in files.values()}.values()), cutoffs=0 * cutoffs
     ):
@@ -170,7 +170,7 @@ def _stored_scores(path: Path, results: Results, truth: Truth, threshold: float 
         spans |= {file.id: own for file, own in zip(batch.files, of_each, strict=True)}
     by_recording = {at: spans.get(file.id, _NO_SPANS) for at, file in files.items()}
     shown = results.settings.min_confidence if threshold is None else threshold
-    return TableSource(path.name, results.species, by_recording, shown)
+    return DetectionSource(path.name, results.species, by_recording, shown)
 
 
 def _files_of(recordings: Sequence[Recording], results: Results) -> dict[int, SurveyFile]:

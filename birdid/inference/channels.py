@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from birdid.audio.stream import open_audio
 from birdid.errors import UsageError
-from birdid.inference.windows import Chunk, Windower, windows_per_chunk
+from birdid.inference.windows import WindowChunk, Windower, windows_per_chunk
 
 Channel = Literal["auto", "each", "mix"] | int
 
@@ -90,7 +90,7 @@ def _measure(span: np.ndarray, sample_rate: int) -> tuple[np.ndarray, bool]:
     )
 
 
-def _clearest(chunk: Chunk, sample_rate: int) -> np.ndarray:
+def _clearest(chunk: WindowChunk, sample_rate: int) -> np.ndarray:
     """For each span the mix, unless that would bury or cancel a call which one channel has."""
     if _are_alike(chunk.samples):
         return mix(chunk.samples)

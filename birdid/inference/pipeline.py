@@ -13,7 +13,7 @@ import numpy as np
 from birdid.audio.stream import AudioStream, open_audio
 from birdid.errors import AudioError
 from birdid.inference.scorer import ChunkOutputs, RecordingScorer, Scorer
-from birdid.inference.windows import CHUNK_SAMPLES, CHUNK_WINDOWS, Chunk, WindowOutputs
+from birdid.inference.windows import CHUNK_SAMPLES, CHUNK_WINDOWS, WindowChunk, WindowOutputs
 from birdid.parallel import available_cores, map_ahead
 
 Result = TypeVar("Result")
@@ -70,7 +70,7 @@ class _Piece(NamedTuple):
 
     scored: ScoredSegment
     model: int = 0
-    chunk: Chunk | None = None
+    chunk: WindowChunk | None = None
     outputs: ChunkOutputs | None = None
 
 
@@ -90,11 +90,11 @@ class Pipeline:
     def run(self, reduce: Reduce[Result], segments: Sequence[ScoredSegment]) -> list[Result | AudioError]:
         batches = self._batches(chain.from_iterable(map(self._read, segments)))
         if self.pool:
-            answered = map_ahead(self.pool, self._score, batches, 2 * available_cores())
+            scored_batches = map_ahead(self.pool, self._score, batches, 2 * available_cores())
         else:
-            answered = map(self._score, batches)
+            scored_batches = map(self._score, batches)
         results: list[Result | AudioError] = []
-        for scored, pieces in groupby(chain.from_iterable(answered), lambda piece: piece.scored):
+        for scored, pieces in groupby(chain.from_iterable(scored_batches), lambda piece: piece.scored):
             scored._pieces = pieces
             try:
                 results.append(reduce(scored))
@@ -148,7 +148,7 @@ class Pipeline:
         yield batch
 
     def _score(self, batch: list[_Piece]) -> list[_Piece]:
-        answered = list(batch)
+        returned = list(batch)
         for model, scorer in enumerate(self.scorers):
             chunks = {
                 at: (piece.chunk, piece.scored.audio.sample_rate)
@@ -158,5 +158,5 @@ class Pipeline:
             for at, outputs in zip(
                 chunks, scorer.score_chunks([*chunks.values()]) if chunks else (), strict=True
             ):
-                answered[at] = _Piece(batch[at].scored, model, None, outputs)
-        return answered
+                returned[at] = _Piece(batch[at].scored, model, None, outputs)
+        return returned

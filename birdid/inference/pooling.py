@@ -5,7 +5,7 @@ import math
 import numpy as np
 import soxr
 
-from birdid.inference.windows import Chunk, Windower
+from birdid.inference.windows import WindowChunk, Windower
 from birdid.models.card import Frontend, Geometry
 from birdid.models.frontends import network_input
 from birdid.models.graph import Graph
@@ -64,7 +64,7 @@ class OnePass:
             per_chunk=1,
         )
 
-    def _add(self, piece: Chunk) -> None:
+    def _add(self, piece: WindowChunk) -> None:
         samples = piece.samples
         if piece.offset == 0 and len(samples) < SHORTEST_S * self._frontend.sample_rate:
             samples = np.resize(samples, SHORTEST_S * self._frontend.sample_rate)  # loops

@@ -18,6 +18,8 @@ def network_windows(
     """Rows of `length_s` from `starts`, which count the signal's samples, with zeros past its end."""
     own_rate = frontend.sample_rate
     size = round(length_s * own_rate)
+    if not signal[::997].any() and not signal.any():  # As in most of a triggered recording.
+        return np.zeros((len(starts), size), np.float32)
     if frontend.kind == "waveform" and sample_rate < _NEARLY_FULL_BAND * own_rate:
         return _upsampled(signal, starts.round().astype(int), round(length_s * sample_rate), size)
     if sample_rate != own_rate:

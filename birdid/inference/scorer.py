@@ -14,7 +14,7 @@ from birdid.inference.resampling import FULL_BAND_RATE, network_windows, with_ba
 from birdid.inference.thorough import Neighbourhood, combined, denoised
 from birdid.inference.windows import (
     CHUNK_WINDOWS,
-    Chunk,
+    WindowChunk,
     Windower,
     WindowOutputs,
     concatenate,
@@ -79,7 +79,7 @@ class Scorer:
         ]
         return concatenate(parts), recording.logits()
 
-    def score_chunks(self, chunks: Sequence[tuple[Chunk, int]]) -> list[ChunkOutputs]:
+    def score_chunks(self, chunks: Sequence[tuple[WindowChunk, int]]) -> list[ChunkOutputs]:
         """Takes chunks of any recordings, each with its sample rate, and runs them as one batch."""
         card, outputs = self.model.card, []
         by_member = [self._score_member(member, chunks) for member in card.audio]
@@ -96,7 +96,7 @@ class Scorer:
         return len(self.model.card.species if member.classes is None else member.classes)
 
     def _score_member(
-        self, member: AudioMember, chunks: Sequence[tuple[Chunk, int]]
+        self, member: AudioMember, chunks: Sequence[tuple[WindowChunk, int]]
     ) -> list[tuple[np.ndarray, np.ndarray | None]]:
         """For each chunk, the member's logits and embeddings of its windows.
 
@@ -215,16 +215,16 @@ class RecordingScorer:
         }
         self._passed: dict[int, np.ndarray] = {}
 
-    def push(self, block: np.ndarray) -> Iterator[Chunk]:
+    def push(self, block: np.ndarray) -> Iterator[WindowChunk]:
         """Takes (frame, channel) blocks. Their sizes change nothing."""
         return self._chunks(self._downmixer.push(block))
 
-    def finish(self) -> Iterator[Chunk]:
+    def finish(self) -> Iterator[WindowChunk]:
         yield from self._chunks(self._downmixer.finish())
         yield from self._windower.finish()
         self._passed = {at: one_pass.finish() for at, one_pass in self._passes.items()}
 
-    def _chunks(self, blocks: Iterator[np.ndarray]) -> Iterator[Chunk]:
+    def _chunks(self, blocks: Iterator[np.ndarray]) -> Iterator[WindowChunk]:
         for block in blocks:
             for one_pass in self._passes.values():
                 one_pass.push(mix(block))

@@ -12,7 +12,7 @@ _MOST_MOVED = 5 / 6
 """Of a step. Any further, and the last window would only repeat the one before."""
 
 
-class Chunk(NamedTuple):
+class WindowChunk(NamedTuple):
     samples: np.ndarray
     offset: int
     """The position of the first sample in the whole stream."""
@@ -72,34 +72,36 @@ class Windower:
     def _held(self) -> int:
         return self._received - self._start(self._window)
 
-    def _take(self, windows: int, last: bool) -> Chunk:
+    def _take(self, windows: int, last: bool) -> WindowChunk:
         samples = self._blocks[0] if len(self._blocks) == 1 else np.concatenate(self._blocks)
         offset = self._start(self._window)
         starts = [self._start(self._window + index) - offset for index in range(windows)]
-        chunk = Chunk(samples[: self._span(windows)], offset, starts, last)
+        chunk = WindowChunk(samples[: self._span(windows)], offset, starts, last)
         self._window += windows
         self._before, *self._blocks = np.split(samples, [self._start(self._window) - offset])
         return chunk
 
-    def push(self, block: np.ndarray) -> Iterator[Chunk]:
+    def push(self, block: np.ndarray) -> Iterator[WindowChunk]:
         self._blocks.append(block)
         self._received += len(block)
         while self._held() > self._span(self._per_chunk):
             yield self._take(self._per_chunk, last=False)
 
-    def finish(self) -> Iterator[Chunk]:
+    def finish(self) -> Iterator[WindowChunk]:
         if self._received:
             windows = next(n for n in range(1, self._per_chunk + 1) if self._span(n) >= self._held())
             before, chunk = self._before, self._take(windows, last=True)
             yield self._moved_back(chunk, before) if self._full_last else chunk
 
-    def _moved_back(self, chunk: Chunk, before: np.ndarray) -> Chunk:
+    def _moved_back(self, chunk: WindowChunk, before: np.ndarray) -> WindowChunk:
         missing = chunk.starts[-1] + self._size - len(chunk.samples)
         needed = max(missing - chunk.starts[-1], 0)
         if needed > len(before) or missing > _MOST_MOVED * self._step:
             return chunk
         samples = np.concatenate([before[-needed:], chunk.samples]) if needed else chunk.samples
-        return Chunk(samples, chunk.offset - needed, [*chunk.starts[:-1], len(samples) - self._size], True)
+        return WindowChunk(
+            samples, chunk.offset - needed, [*chunk.starts[:-1], len(samples) - self._size], True
+        )
 
 
 def padded_windows(samples: np.ndarray, starts: list[int], size: int) -> np.ndarray:

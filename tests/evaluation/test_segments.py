@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from birdid.datasets.annotations import Event
 from birdid.evaluation import metrics
 from birdid.evaluation.evaluate import evaluate
-from birdid.evaluation.grid import Grid, spans_of
+from birdid.evaluation.grid import SegmentGrid, spans_of
 from birdid.evaluation.items import LabelSpace, item_metrics
 from birdid.evaluation.measures import Measures, intervals, resampled
 from birdid.evidence.rule import open_evidence
@@ -143,7 +143,9 @@ def test_evaluate_advances_the_time_of_day_as_predict_does(cli, folder):
 
 @given(st.integers(0, 200), st.integers(0, 100), st.integers(1, 30))
 def test_an_event_marks_the_segments_that_it_overlaps(start, length, size):
-    grid = Grid(spans_of([Event(start / 10, (start + length) / 10, BLACKBIRD)], {BLACKBIRD: 0}), size / 10)
+    grid = SegmentGrid(
+        spans_of([Event(start / 10, (start + length) / 10, BLACKBIRD)], {BLACKBIRD: 0}), size / 10
+    )
     marked = np.concatenate([grid.scores(first, 50, 1) for first in range(0, 350, 50)])
     assert set(np.flatnonzero(marked > 0)) == {
         tenth // size for tenth in range(start, start + max(1, length))

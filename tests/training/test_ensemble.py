@@ -12,7 +12,7 @@ from birdid.inference import pipeline
 from birdid.models.catalog import load
 from birdid.taxonomy.species import Species
 from birdid.training.ensemble.blend import ensemble, search_and_check
-from birdid.training.ensemble.search import Predictions
+from birdid.training.ensemble.weight_search import Predictions
 from tests.places import place_model
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, HERTZ, tone, tone_model
 

@@ -26,21 +26,21 @@ _CHANNEL_MULTIPLE, _LARGEST_GROUP = 4, 16
 _CACHED_FLOATS = 100_000
 
 
-class Layer(NamedTuple):
+class Convolution(NamedTuple):
     kernel: np.ndarray
     """(output, input, height, width)"""
     bias: np.ndarray
 
-    def outputs(self, part: slice) -> "Layer":
-        return Layer(self.kernel[part], self.bias[part])
+    def outputs(self, part: slice) -> "Convolution":
+        return Convolution(self.kernel[part], self.bias[part])
 
 
 class Block(NamedTuple):
-    expand: Layer
-    depthwise: Layer
-    gate: tuple[Layer, ...]
+    expand: Convolution
+    depthwise: Convolution
+    gate: tuple[Convolution, ...]
     """The two layers of squeeze and excitation; none in the first stage."""
-    project: Layer
+    project: Convolution
     halves: bool
     """The first block of a stage halves height and width. The others add their input to their output."""
     size: tuple[int, int]
@@ -72,7 +72,7 @@ def convert_audio(lite: LiteGraph) -> bytes:
     )
 
 
-def _layers(lite: LiteGraph) -> Iterator[Layer]:
+def _layers(lite: LiteGraph) -> Iterator[Convolution]:
     axes = {"CONV_2D": (0, 3, 1, 2), "DEPTHWISE_CONV_2D": (3, 0, 1, 2)}
     convolutions = [operator for operator in lite.operators if operator.kind in axes]
     last = lite.operators[-1]
@@ -80,10 +80,10 @@ def _layers(lite: LiteGraph) -> Iterator[Layer]:
         raise UnknownGraph("its layers are not those of BirdNET 2.4")
     for operator in convolutions:
         kernel, bias = (lite.constants[i] for i in operator.inputs[1:])
-        yield Layer(kernel.transpose(axes[operator.kind]), bias)
+        yield Convolution(kernel.transpose(axes[operator.kind]), bias)
 
 
-def _blocks(layers: Iterator[Layer]) -> Iterator[Block]:
+def _blocks(layers: Iterator[Convolution]) -> Iterator[Block]:
     height, width = _STEM_SIZE
     for stage, count in enumerate(_BLOCKS_BY_STAGE):
         height, width = height // 2, width // 2
@@ -93,17 +93,17 @@ def _blocks(layers: Iterator[Layer]) -> Iterator[Block]:
             yield Block(expand, depthwise, gate, next(layers), halves=number == 0, size=(height, width))
 
 
-def _convolve(graph: Builder, x: str, layer: Layer, **attributes: Any) -> str:
+def _convolve(graph: Builder, x: str, layer: Convolution, **attributes: Any) -> str:
     groups = len(layer.kernel) if layer.kernel.shape[1] == 1 else 1
     return graph("Conv", x, layer.kernel, layer.bias, group=groups, **attributes)
 
 
-def _filled(first: Layer, second: Layer, multiple: int) -> tuple[Layer, Layer]:
+def _filled(first: Convolution, second: Convolution, multiple: int) -> tuple[Convolution, Convolution]:
     """Two layers in a row, with the channels between them filled up with zeros."""
     more, nothing = (0, -len(first.bias) % multiple), (0, 0)
     return (
-        Layer(np.pad(first.kernel, (more, nothing, nothing, nothing)), np.pad(first.bias, more)),
-        Layer(np.pad(second.kernel, (nothing, more, nothing, nothing)), second.bias),
+        Convolution(np.pad(first.kernel, (more, nothing, nothing, nothing)), np.pad(first.bias, more)),
+        Convolution(np.pad(second.kernel, (nothing, more, nothing, nothing)), second.bias),
     )
 
 
@@ -117,11 +117,11 @@ def _silu(graph: Builder, x: str) -> str:
     return graph("Mul", x, graph("Sigmoid", x))
 
 
-def _stem(graph: Builder, x: str, stem: Layer, merge: Layer) -> str:
+def _stem(graph: Builder, x: str, stem: Convolution, merge: Convolution) -> str:
     # `merge` takes two poolings side by side. A sum of its halves saves copying them together.
     kernels = np.split(merge.kernel, 2, axis=1)
     (stem, of_largest), (_, of_mean) = (
-        _filled(stem, Layer(kernel, merge.bias / 2), _channel_group()) for kernel in kernels
+        _filled(stem, Convolution(kernel, merge.bias / 2), _channel_group()) for kernel in kernels
     )
     x = graph("Relu", _convolve(graph, x, stem, strides=[2, 2], pads=[1, 3, 1, 4]))
     largest, mean = (
@@ -161,7 +161,7 @@ def _concatenate(graph: Builder, parts: list[str]) -> str:
 def _narrow(graph: Builder, parts: list[str], block: Block, batched: bool) -> str:
     if not block.gate:
         kernel, bias = block.project
-        shares = [Layer(kernel[:, part], bias / len(parts)) for part in _channel_parts(block)]
+        shares = [Convolution(kernel[:, part], bias / len(parts)) for part in _channel_parts(block)]
         projected = [_convolve(graph, part, share) for part, share in zip(parts, shares, strict=True)]
         return reduce(partial(graph, "Add"), projected)
     x = _concatenate(graph, parts)
@@ -176,7 +176,7 @@ def _narrow(graph: Builder, parts: list[str], block: Block, batched: bool) -> st
     return _convolve(graph, graph("Mul", x, gate), block.project)
 
 
-def _head(graph: Builder, x: str, lite: LiteGraph, last: Layer) -> None:
+def _head(graph: Builder, x: str, lite: LiteGraph, last: Convolution) -> None:
     _, channels, height, span = last.kernel.shape
     scale, offset = (lite.operands(kind, (channels,))[0][:, None, None] for kind in ("MUL", "ADD"))
     x = graph("Relu", graph("Add", graph("Mul", x, scale), offset))

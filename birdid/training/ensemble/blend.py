@@ -23,10 +23,10 @@ from birdid.models.file import write_model
 from birdid.models.model import Model
 from birdid.progress import Progress, no_progress
 from birdid.taxonomy.names import NameIndex
-from birdid.training.ensemble.calibration import calibrated
+from birdid.training.ensemble.confidences import calibrated
 from birdid.training.ensemble.members import Members
 from birdid.training.ensemble.predictions import predict_once
-from birdid.training.ensemble.search import Predictions, cross_validated, search
+from birdid.training.ensemble.weight_search import Predictions, cross_validated, search
 
 MOST_TRIALS = 1000
 FOLDS = 3

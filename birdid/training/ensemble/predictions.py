@@ -14,7 +14,7 @@ from birdid.evaluation.truth import Truth
 from birdid.inference.runner import Runner, ScoredSegment
 from birdid.progress import Progress
 from birdid.training.ensemble.members import Members
-from birdid.training.ensemble.search import Predictions
+from birdid.training.ensemble.weight_search import Predictions
 
 _CALIBRATED = 400
 """About so many recordings keep the logits of their windows."""
