@@ -18,6 +18,7 @@ from birdid.datasets.columns import row_call_type
 from birdid.datasets.file_index import FileIndex, Match
 from birdid.datasets.recording import Recording
 from birdid.errors import BirdidError, UsageError
+from birdid.evidence.labelling import tidy_name
 from birdid.evidence.queues import ID_PREFIX
 from birdid.evidence.rule import EVERYTHING, Evidence
 from birdid.evidence.votes import SAME_TIME_S
@@ -58,7 +59,7 @@ class ImportSummary:
 
 def import_labels(evidence: Evidence, sources: Iterable[str | Path], reviewer: str = "") -> ImportSummary:
     """Saves all that can be read. `reviewer` is for rows that name none."""
-    reader, labels = _Reader(evidence, " ".join(reviewer.split())), {}
+    reader, labels = _Reader(evidence, reviewer), {}
     summary, paths = reader.summary, [Path(source) for source in sources]
     for path in paths:
         if not path.exists():
@@ -162,13 +163,13 @@ class _Reader:
             self.summary.unanswered += 1
             return []
         clip, species = (self._file(row, top), *annotations.row_span(row)), self._species(names)
-        details = {
-            "reviewer": " ".join(row["reviewer"].split()),
+        details: dict[str, Any] = {
+            "reviewer": row["reviewer"],
             "comment": row["comment"],
             "call_type": row_call_type(row),
-            "low_hz": row.parse("low_hz", parse_number),
-            "high_hz": row.parse("high_hz", parse_number),
         }
+        with suppress(RowError):  # The band only draws the box, and is not worth losing the verdict for.
+            details |= {column: row.parse(column, parse_number) for column in ("low_hz", "high_hz")}
         if not other:
             return [
                 self._label(*clip, species, verdict="wrong" if verdict == "other" else verdict, **details)
@@ -254,7 +255,7 @@ class _Reader:
             if found := self._named.get(name) or self._search.exact(name):
                 self._named[name] = found
                 return found
-        name = " ".join(names[0].split())
+        name = tidy_name(names[0])
         new = Species(name, name)
         if is_unidentified(new):
             raise RowError(f"'{name}' names no one species")

@@ -1,5 +1,6 @@
 """Giving, changing and taking back labels, and keeping track of what they come to."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -29,7 +30,7 @@ class Labelling:
     """The half of `Evidence` that holds what people said. Every call sees what other processes added."""
 
     def __init__(self, results: Results, reviewer: str = "") -> None:
-        self.results, self.reviewer = results, " ".join(reviewer.split())
+        self.results, self.reviewer = results, tidy_name(reviewer)
         self.log = LabelLog(results.folder, results.species)
         self._lock = RLock()
         self.refresh()
@@ -242,7 +243,10 @@ class Labelling:
         species, other = self._known(label.species), label.other_species and self._known(label.other_species)
         if other == species:
             label, other = replace(label, verdict="right"), None
-        return replace(label, start_s=start_s, end_s=end_s, species=species, other_species=other)
+        reviewer = tidy_name(label.reviewer)
+        return replace(
+            label, start_s=start_s, end_s=end_s, species=species, other_species=other, reviewer=reviewer
+        )
 
     def _with_scores(self, labels: list[Label]) -> Iterator[Label]:
         for recording_id, own in groupby(labels, lambda label: label.recording_id):
@@ -351,6 +355,11 @@ class Labelling:
 
     def _changed(self, species: int, site: str | None) -> None:
         """What was said of a species has changed at one site, or at any."""
+
+
+def tidy_name(name: str) -> str:
+    """A Mac and a PC may store the accent in `Zoë` differently."""
+    return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
 def _keep(standing: dict, key: object, statement: Label | Rejection) -> None:

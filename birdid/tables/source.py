@@ -49,7 +49,9 @@ def read_text(path: Path) -> str:
     """With `\\n` at the end of each line, whatever the file has."""
     from charset_normalizer import from_bytes
 
-    decoded = from_bytes(_read_bytes(path, MAX_TEXT_BYTES), cp_isolation=_ENCODINGS, threshold=1.0).best()
+    readings = from_bytes(_read_bytes(path, MAX_TEXT_BYTES), cp_isolation=_ENCODINGS, threshold=1.0)
+    # Other text is almost never valid UTF-8, but the library may rank a mix of scripts under cp1252.
+    decoded = next((one for one in readings if one.encoding == "utf_8"), None) or readings.best()
     if decoded is None or "\0" in str(decoded):
         raise BirdidError(f"{path}: this is not text; save it in UTF-8, or name a workbook .xlsx")
     return _visible(str(decoded)).replace("\r\n", "\n").replace("\r", "\n")
