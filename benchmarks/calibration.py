@@ -18,7 +18,8 @@ import numpy as np
 
 from birdid.evidence.rows import Detection
 from birdid.evidence.rule import open_evidence
-from birdid.store.labels import COPY_NAME, LABELS_NAME, Label
+from birdid.store.label_log import COPY_NAME, LABELS_NAME
+from birdid.store.labels import Label
 from birdid.store.reader import Filter, Results
 from birdid.store.thresholds import THRESHOLDS_NAME
 from birdid.survey.predict import predict

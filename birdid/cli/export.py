@@ -9,6 +9,7 @@ from typer import Option
 from birdid.cli.console import progress_bar, say, warn
 from birdid.cli.filters import typed_sites, typed_species
 from birdid.cli.options import AudioFolder, ResultsFolder
+from birdid.cli.search import fill_missing_embeddings
 from birdid.errors import UsageError
 
 if TYPE_CHECKING:
@@ -117,6 +118,12 @@ def export(
             last_date=last_date,
             min_confidence=min_confidence,
         )
+        if (
+            options.purpose == "learn"
+            and format_name == "queue"
+            and fill_missing_embeddings(evidence.results)
+        ):
+            evidence.refresh()
         with progress_bar("Exporting") as progress:
             outcome = formats.export(evidence, format_name, output, only, options, progress)
     _summarise(outcome, _ROWS_ARE.get(format_name, "event(s)" if merge else "detection(s)"))

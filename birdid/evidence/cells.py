@@ -77,22 +77,24 @@ def site_cells(
         context, start_s = files[rows["file"][number]].context, float(rows["start_s"][number])
         return context.time_at(start_s) or context.date
 
-    judged = (verdict == RIGHT, is_wrong(rows), verdict == UNSURE, counts & (verdict == UNJUDGED))
-    numbers = np.column_stack([detections, *map(count, judged), count(counts & ~expected)]).tolist()
+    right, wrong, unsure = count(verdict == RIGHT), count(is_wrong(rows)), count(verdict == UNSURE)
+    unjudged, unexpected = count(counts & (verdict == UNJUDGED)), count(counts & ~expected)
     for group, index in enumerate(present.tolist()):
-        confidence = float(rows["confidence"][best[group]]) if best[group] >= 0 else None
-        yield (
-            index,
-            Cell(
-                site,
-                species[index],
-                STATUSES[strongest[group]],
-                *numbers[group],
-                best_confidence=confidence,
-                first=moment(first[group]),
-                last=moment(last[group]),
-            ),
+        cell = Cell(
+            site=site,
+            species=species[index],
+            status=STATUSES[strongest[group]],
+            detections=int(detections[group]),
+            right=int(right[group]),
+            wrong=int(wrong[group]),
+            unsure=int(unsure[group]),
+            unjudged=int(unjudged[group]),
+            unexpected=int(unexpected[group]),
+            best_confidence=float(rows["confidence"][best[group]]) if best[group] >= 0 else None,
+            first=moment(first[group]),
+            last=moment(last[group]),
         )
+        yield index, cell
 
 
 def _highest(values: np.ndarray, groups: np.ndarray, numbers: np.ndarray, size: int) -> np.ndarray:

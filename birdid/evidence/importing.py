@@ -25,7 +25,7 @@ from birdid.evidence.votes import SAME_TIME_S
 from birdid.files import checksum_of
 from birdid.store.labels import Label, Verdict
 from birdid.store.records import SurveyFile
-from birdid.tables.reader import Row, RowError, Table, heading_key
+from birdid.tables.reader import Columns, Row, RowError, Table, heading_key
 from birdid.tables.source import TABLE_SUFFIXES
 from birdid.tables.values import is_missing, parse_number, parse_verdict
 from birdid.taxonomy.groups import is_unidentified
@@ -36,7 +36,7 @@ from birdid.wording import listed
 
 _POINT_S = 0.1
 """The length that a label on one moment gets."""
-_COLUMNS = annotations.COLUMNS | {"recording_id": [], "absent": []}
+_COLUMNS: Columns = {**annotations.COLUMNS, "recording_id": [], "absent": []}
 _NAME_COLUMNS = ("scientific_name", "species", "common_name", "ebird_code")
 _FOLDER_VERDICTS: dict[str, Verdict] = {"positive": "right", "negative": "wrong"}
 _CLIP_NAMES = (
@@ -59,15 +59,15 @@ class ImportSummary:
 
 def import_labels(evidence: Evidence, sources: Iterable[str | Path], reviewer: str = "") -> ImportSummary:
     """Saves all that can be read. `reviewer` is for rows that name none."""
-    reader, labels = _Reader(evidence, reviewer), {}
-    summary, paths = reader.summary, [Path(source) for source in sources]
+    paths = [Path(source) for source in sources]
     for path in paths:
         if not path.exists():
             raise UsageError(f"{path}: no such file or folder")
-    found: dict[tuple, list[tuple[str, Label]]] = {}
+    reader, labels = _Reader(evidence, reviewer), {}
+    summary, found = reader.summary, defaultdict(list)
     for path in paths:
         for where, label in reader.read(path):
-            found.setdefault(label.subject, []).append((where, label))
+            found[label.subject].append((where, label))
     for subject, rows in found.items():
         if len({(label.verdict, label.other_species) for _, label in rows}) == 1:
             labels[subject] = rows[-1][1]
@@ -208,9 +208,9 @@ class _Reader:
             species=species,
             picked="imported" if heads is None else "sample",
             heads=evidence.heads_of(species) if heads is None else heads,
-            **(fields | {"reviewer": fields.get("reviewer") or self._reviewer}),
+            **fields,
         )
-        return evidence.tidy(label)
+        return evidence.tidy(replace(label, reviewer=label.reviewer or self._reviewer))
 
     def _file(self, row: Row, top: Path) -> SurveyFile:
         table = row.table.path

@@ -30,13 +30,13 @@ def label_rows(evidence: Evidence, only: Filter = EVERYTHING) -> Iterator[tuple]
     labels = {label.id: label for label in evidence.labels()}
     for said in evidence.presence():
         upheld[said.id][said.verdict] = said.species
-    files, wanted = evidence.results.files, only.species and {one.scientific_name for one in only.species}
+    files, wanted = evidence.results.files, {one.scientific_name for one in only.species or ()}
     places = np.zeros(len(upheld), [("file", int), ("start_s", float), ("label", int)])
     places[:] = [(_file_number(evidence, labels[one]), labels[one].start_s, one) for one in upheld]
     for number, _, label_id in np.sort(places[queries.in_period(files, places, only)]).tolist():
         file, label, sides = files[number], labels[label_id], upheld[label_id]
         heard, absent = sides.get("right"), sides.get("wrong")
-        is_wanted = wanted is None or any(one.scientific_name in wanted for one in sides.values())
+        is_wanted = only.species is None or any(one.scientific_name in wanted for one in sides.values())
         if is_wanted and queries.selects(file, only):
             yield (
                 *(file.file, label.start_s, label.end_s),

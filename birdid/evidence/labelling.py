@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from birdid.errors import BirdidError, UsageError
 from birdid.evidence.votes import SAME_TIME_S, Judgement, SpeciesWindows, Vote, judge_recording
-from birdid.store.labels import Label, LabelLog, Picked, Rejection, Said, Verdict
+from birdid.store.label_log import LabelLog
+from birdid.store.labels import Label, Picked, Rejection, Said, Verdict
 from birdid.store.reader import Results
 from birdid.store.records import SurveyFile
 from birdid.taxonomy.names import NameIndex, call_type_of, with_call_type
@@ -156,11 +157,14 @@ class Labelling:
             verdict=verdict,
             other_species=other_species,
             picked=picked,
-            **({"reviewer": self.reviewer, "heads": self.heads_of(species)} | details),
+            reviewer=self.reviewer,
         )
         with self._current():
-            label = self.tidy(label)
-            return (self.add([label]) or [self.log.standing[label.subject]])[0]  # type: ignore[return-value]
+            label = self.tidy(replace(label, **details))
+            self.add([replace(label, heads=self.heads_of(label.species))])
+            standing = self.log.standing[label.subject]
+        assert isinstance(standing, Label)
+        return standing
 
     def add(self, labels: Sequence[Label]) -> list[Label]:
         """Saves all at once, and returns those that said something new."""

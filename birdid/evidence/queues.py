@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby, islice
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -211,7 +211,7 @@ def confirmed(evidence: Evidence, species: Species, n: int = 3) -> list[Detectio
 
 
 def windows(
-    evidence: Evidence, species: Species, spans: Iterable[tuple[SurveyFile, float, float]]
+    evidence: Evidence, species: Species, spans: Iterable[tuple[SurveyFile, float, float, *tuple[Any, ...]]]
 ) -> list[Detection]:
     """Any spans, such as search hits, as clips to judge for one species. Each has its verdict, if any."""
     judged = defaultdict(list)

@@ -138,9 +138,9 @@ class Evidence(Labelling):
             rows = self._apply(rule, stored, only, numbers[end] if reviewed else None)
             rows = rows[rows["status"] != REJECTED] if reviewed else rows
             if len(rows):
-                held, rows["file"] = np.unique(places[rows["file"]], return_inverse=True)
+                present, rows["file"] = np.unique(places[rows["file"]], return_inverse=True)
                 order = np.lexsort((-rows["confidence"], rows["start_s"], rows["file"]))
-                yield Batch([files[place] for place in held.tolist()], rows[order])
+                yield Batch([files[place] for place in present.tolist()], rows[order])
 
     def _with_ends(
         self, batches: Iterable[Batch], places: np.ndarray, total: int

@@ -12,7 +12,7 @@ from birdid.evidence.rule import Evidence
 from birdid.files import checksum_of, explaining_writes
 from birdid.lock import LOCK_NAME, locked
 from birdid.models.model import Model
-from birdid.store.labels import LABELS_NAME
+from birdid.store.label_log import LABELS_NAME
 from birdid.store.registry import REGISTRY_NAME
 from birdid.store.repair import open_repaired
 from birdid.store.scores import STORE_NAME, Settings, Store

@@ -15,7 +15,7 @@ from birdid.inference.runner import Runner, ScoreOptions
 from birdid.progress import Progress, no_progress
 from birdid.store.context_priors import ContextPriors
 from birdid.store.duplicates import mark_duplicates
-from birdid.store.labels import recording_ids
+from birdid.store.label_log import recording_ids
 from birdid.store.old_ids import OldIds
 from birdid.store.reader import Results
 from birdid.store.records import SurveyFile
@@ -228,7 +228,7 @@ def _analyse(
     store, card = prediction.store, prediction.card
     with closing(Registry(store, set(request.paths))) as registry:
         registry.update(plan.moved.values())
-        labelled = registry.unknown(recording_ids(request.folder, card.species))
+        labelled = registry.unknown(recording_ids(request.folder, card.species, request.problems))
         old_ids = OldIds(labelled, Path(request.folder or "", outputs.FILES))
         batches = analyse_all(plan.jobs, runner, card.calibration, prediction.settings.floor, progress)
         for finished in filter(None, batches):

@@ -1,4 +1,3 @@
-import csv
 import json
 
 import numpy as np
@@ -7,14 +6,15 @@ import soundfile
 
 from birdid.datasets.dataset import read_dataset
 from birdid.evidence.rule import open_evidence
+from birdid.store.learned import Heads, Layer, Readout
+from birdid.store.rescoring import set_heads
 from birdid.taxonomy.species import Species
-from tests.evidence.conftest import drawn_verdicts, judge
+from tests.evidence.conftest import drawn_verdicts, judge, read_csv
 from tests.tones import BLACKBIRD, GREAT_TIT, tone, tone_model
 
 
 def saved(folder):
-    with (folder / "thresholds.csv").open(encoding="utf-8-sig", newline="") as stream:
-        return {row["scientific_name"]: row for row in csv.DictReader(stream)}
+    return {row["scientific_name"]: row for row in read_csv(folder / "thresholds.csv")}
 
 
 def judge_all(folder, answer_for):
@@ -130,6 +130,40 @@ def test_verdicts_outlive_a_rerun_and_predict_takes_the_thresholds(season, cli):
     # The verdicts under the threshold must still count, or each round would raise it.
     cli("calibrate", season("results", "--thresholds", folder))
     assert saved(folder) == first
+
+
+def test_learning_withdraws_a_threshold_until_a_new_sample_or_until_it_is_forgotten(season, cli):
+    folder = season("results")
+    judge_all(folder, lambda detection: "right" if detection.confidence > 0.55 else "wrong")
+    cli("calibrate", folder)
+    first = saved(folder)["Turdus merula"]
+    with open_evidence(folder) as evidence:
+        width = evidence.results.store.state().embedding_width
+        unchanged = Layer(np.zeros((width, 1), np.float32), *np.zeros((3, 1), np.float32))
+        readout = Readout(np.zeros((width, 1), np.float32), np.float32([-8]), 0.01)
+        parts = {"centre": np.zeros(width, np.float32), "layer": unchanged, "readout": readout}
+        set_heads(evidence.results, Heads(species=(BLACKBIRD,), sources=(0,), threshold_logit=-1, **parts))
+        evidence.refresh()
+        evidence.update_thresholds()
+        assert [saved(folder)["Turdus merula"][name] for name in ("threshold", "right")] == [
+            "",
+            first["right"],
+        ]
+
+        for number in range(0, 40, 2):  # Asked again, they are still those that the heads were fitted on.
+            judge(evidence, list(evidence.detections(reviewed=False))[number], "right", comment="again")
+        assert evidence.calibration(BLACKBIRD).fit.threshold is None
+        for label in evidence.history(20):
+            evidence.undo(label.id)
+    assert cli("learn", folder, "--undo").code == 0
+    assert saved(folder)["Turdus merula"] == first
+
+
+def test_a_pack_for_learning_gets_the_embeddings_that_it_needs(season, cli, tmp_path):
+    folder, pack = season("results", "--no-embeddings"), tmp_path / "pack"
+    options = ("--for", "learn", "--species", "eurbla", "--per-species", 5, "--keep-speech")
+    assert cli("export", folder, "--format", "queue", *options, "-o", pack).code == 0
+    assert [row["scientific_name"] for row in read_csv(pack / "queue.csv")] == ["Turdus merula"] * 5
 
 
 def test_verdicts_are_labels_that_train_and_evaluate_read(season, cli, tmp_path):

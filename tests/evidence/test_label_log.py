@@ -1,3 +1,4 @@
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -11,7 +12,8 @@ from hypothesis import strategies as st
 
 from birdid.errors import BirdidError
 from birdid.evidence.rule import open_evidence
-from birdid.store.labels import COPY_NAME, LABELS_NAME, Label, LabelLog
+from birdid.store.label_log import COPY_NAME, LABELS_NAME, LabelLog
+from birdid.store.labels import Label
 from tests.evidence.conftest import read_csv
 from tests.tones import BLACKBIRD
 
@@ -20,7 +22,8 @@ FORMAT_1 = Path(__file__).with_name("format1")
 
 _WRITER = """
 import sys, pathlib
-from birdid.store.labels import Label, LabelLog
+from birdid.store.label_log import LabelLog
+from birdid.store.labels import Label
 from birdid.taxonomy.species import Species
 log = LabelLog(pathlib.Path(sys.argv[1]), [])
 for start in range(25):
@@ -29,7 +32,7 @@ for start in range(25):
 """
 _KILLED_IN_MIGRATION = """
 import os, sys, pathlib
-from birdid.store import labels
+from birdid.store import label_log as labels
 insert = labels._insert
 labels._insert = lambda database, statements: (insert(database, statements[:40]), os._exit(9))
 labels.LabelLog(pathlib.Path(sys.argv[1]), [])
@@ -101,6 +104,19 @@ def test_a_later_format_is_refused_and_left_alone(tmp_path):
     with closing(sqlite3.connect(tmp_path / LABELS_NAME)) as database:
         database.execute("PRAGMA user_version = 3")
     with pytest.raises(BirdidError, match="Upgrade birdid"):
+        reopened(tmp_path)
+
+
+def test_format_1_is_read_where_nothing_may_be_written(tmp_path, monkeypatch):
+    folder = Path(shutil.copytree(FORMAT_1, tmp_path / "results"))
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
+    assert len(reopened(folder).standing) == 82
+    assert (folder / LABELS_NAME).read_bytes() == (FORMAT_1 / LABELS_NAME).read_bytes()
+
+
+def test_damage_to_format_1_is_named(tmp_path):
+    (tmp_path / LABELS_NAME).write_bytes((FORMAT_1 / LABELS_NAME).read_bytes().replace(b"null", b"nu{l", 1))
+    with pytest.raises(BirdidError, match="damaged"):
         reopened(tmp_path)
 
 
