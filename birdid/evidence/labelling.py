@@ -28,12 +28,12 @@ _CHANGEABLE = {
 
 
 class Labelling:
-    """The half of `Evidence` that holds what people said. Every call sees what other processes added."""
+    """The part of `Evidence` that holds what people said. Every call sees what other processes added."""
 
     def __init__(self, results: Results, reviewer: str = "") -> None:
         self.results, self.reviewer = results, tidy_name(reviewer)
         self.log = LabelLog(results.folder, results.species)
-        self._lock = RLock()
+        self._lock, self._depth = RLock(), 0
         self.refresh()
 
     def refresh(self) -> None:
@@ -310,12 +310,21 @@ class Labelling:
 
     @contextmanager
     def _current(self) -> Iterator[None]:
+        """Holds off other threads. Only the outermost looks for news, so that a call sees one state."""
         with self._lock:
-            self.log.catch_up()
+            if not self._depth:
+                self._catch_up()
             if self._seen < len(self.log.statements):
                 self._take(self.log.statements[self._seen :])
                 self._seen = len(self.log.statements)
-            yield
+            self._depth += 1
+            try:
+                yield
+            finally:
+                self._depth -= 1
+
+    def _catch_up(self) -> None:
+        self.log.catch_up()
 
     def _take(self, statements: Sequence[Label | Rejection]) -> None:
         touched = set()

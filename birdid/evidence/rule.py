@@ -1,8 +1,7 @@
 """The one place that decides what counts. docs/evidence.md gives the rule in words."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,9 +12,7 @@ import numpy as np
 from birdid.audio.find import natural_key
 from birdid.errors import BirdidError, UsageError
 from birdid.evidence.cells import Cell, site_cells
-from birdid.evidence.cutoffs import Calibrator, SpeciesCalibration, ThresholdTable
-from birdid.evidence.labelling import Labelling
-from birdid.evidence.precision import LEAST_VERDICTS, check_precision
+from birdid.evidence.cutoffs import SpeciesCalibration
 from birdid.evidence.rows import (
     PROBABLE,
     REJECTED,
@@ -27,9 +24,9 @@ from birdid.evidence.rows import (
     Detection,
     local_starts,
 )
+from birdid.evidence.thresholding import Limits, Thresholding
 from birdid.evidence.votes import Judgement, judged_rows, positions_in
 from birdid.store import queries
-from birdid.store.labels import Said
 from birdid.store.reader import Results, open_results
 from birdid.store.records import Batch, Filter, SurveyFile
 from birdid.taxonomy.species import Species
@@ -61,7 +58,7 @@ class _Table:
     """The cells for one filter, and those of them that later labels have outdated."""
 
     cells: dict[tuple[str, int], Cell] = field(default_factory=dict)
-    limits: dict[int, tuple] = field(default_factory=dict)
+    limits: dict[int, Limits] = field(default_factory=dict)
     """What each species' cells were worked out with."""
     outdated: set[tuple[int, str | None]] = field(default_factory=set)
 
@@ -78,8 +75,11 @@ def open_evidence(
         raise
 
 
-class Evidence(Labelling):
-    """A survey's detections as the verdicts, rejections and thresholds leave them. Threads may share one."""
+class Evidence(Thresholding):
+    """A survey's detections as the verdicts, rejections and thresholds leave them.
+
+    `Labelling` gives it what people said, and `Thresholding` each species' threshold. Threads may share one.
+    """
 
     def __init__(self, results: Results, reviewer: str = "", owns_results: bool = False) -> None:
         self._owns_results = owns_results
@@ -99,8 +99,6 @@ class Evidence(Labelling):
     def refresh(self) -> None:
         with self._lock:
             super().refresh()
-            self._calibrator, self._saved = Calibrator(self.results), ThresholdTable(self.results)
-            self._calibrations: dict[int, SpeciesCalibration] = {}
             self._tables: dict[tuple, _Table] = {}
             for name in ("local_starts", "_files_by_site"):
                 vars(self).pop(name, None)
@@ -243,16 +241,6 @@ class Evidence(Labelling):
             counted[[one.species for one in self._wildlife(only) if one.verdict == "right"]] = True
             return counted
 
-    def cutoffs(self, only: Filter = EVERYTHING) -> np.ndarray:
-        """For each of `species`, the least confidence at which an unjudged window counts."""
-        with self._current():
-            cutoffs = np.ones(len(self._species))
-            cutoffs[: len(self.results.species)] = self.results.cutoffs(only)
-            for index, (own, _, _) in self._limits().items():
-                if own is not None:
-                    cutoffs[index] = max(own, only.min_confidence or 0)
-            return cutoffs
-
     def calibration(self, species: Species, precision: float | None = None) -> SpeciesCalibration:
         """`precision` is by default what `calibrate` was last asked for."""
         with self._current():
@@ -266,42 +254,9 @@ class Evidence(Labelling):
         with self._current():
             return [self._with_keeps(one) for one in self._calibrations_at(precision)]
 
-    def save_thresholds(self, precision: float | None = None) -> Path:
-        """From now on a fitted threshold leaves out what lies under it, and follows later verdicts."""
-        with self._current():
-            rows, folder = [one.as_row() for one in self._calibrations_at(precision)], self.results.folder
-            if not rows:
-                raise BirdidError(
-                    f"{folder} has no verdicts to learn from. Give some with: birdid review {folder}"
-                )
-            self._calibrations.clear()
-            with self.log.alone():
-                return self._saved.write(rows)
-
-    def update_thresholds(self) -> None:
-        """Rewrites thresholds.csv if `calibrate` made it and it is out of date, and removes its plots."""
-        # Excel may hold the table. That costs no verdict, and birdid itself reads no figure from it.
-        with suppress(BirdidError, OSError), self._current():
-            if self._saved.is_calibrated:
-                rows = [one.as_row() for one in self._calibrations_at(None)]
-                if rows != list(self._saved.rows.values()):
-                    with self.log.alone():
-                        self._saved.write(rows)
-
     def sites(self) -> list[str]:
         """Those that have files, in the order of the cells."""
         return list(self._files_by_site)
-
-    def _write(self, said: Sequence[Said], as_one: bool = False) -> list[Said]:
-        written = super()._write(said, as_one)
-        self.update_thresholds()
-        return written
-
-    def _calibrations_at(self, precision: float | None) -> list[SpeciesCalibration]:
-        self._limits()  # It reads the scores of all of them in one pass.
-        found = [self._calibration(index, precision) for index in self._reviewed()]
-        found = [one for one in found if one.right or one.wrong or one.rejected or one.origin == "typed"]
-        return sorted(found, key=lambda one: one.species.name.casefold())
 
     def _with_keeps(self, one: SpeciesCalibration) -> SpeciesCalibration:
         rows = self.scan(Filter(species=[one.species], unexpected=False), one.threshold)
@@ -326,56 +281,10 @@ class Evidence(Labelling):
             is_there[self._files_by_site[site]] = True
         return is_there
 
-    @contextmanager
-    def _current(self) -> Iterator[None]:
-        with super()._current():
-            if self._saved.has_changed():
-                self._calibrations.clear()
-            yield
-
     def _changed(self, species: int, site: str | None) -> None:
-        self._calibrations.pop(species, None)
+        super()._changed(species, site)
         for table in self._tables.values():
             table.outdated.add((species, site))
-
-    def _reviewed(self) -> list[int]:
-        """The model's wildlife classes of which anything was said."""
-        indices = self._judged.keys() | self._rejections.keys() | self._saved.rows.keys()
-        known = self.results.species
-        return sorted(index for index in indices if index < len(known) and known[index].kind == "wildlife")
-
-    def _calibration(self, index: int, precision: float | None = None) -> SpeciesCalibration:
-        if precision is not None and precision != self._saved.precision:
-            return self._calibrate(index, precision)
-        if index not in self._calibrations:
-            self._calibrations[index] = self._calibrate(index, self._saved.precision)
-        return self._calibrations[index]
-
-    def _calibrate(self, index: int, precision: float) -> SpeciesCalibration:
-        check_precision(precision)
-        species, row = self._species[index], self._saved.rows.get(index)
-        # A table that was copied here from another survey holds thresholds that no verdict of ours made.
-        is_copied = row and not row.heads and self._times_labelled[index] < LEAST_VERDICTS
-        return self._calibrator.calibrate(
-            index,
-            self._judgements_of(index),
-            heads=self.heads_of(species),
-            precision=precision,
-            typed=row.threshold if row and (row.is_typed or is_copied) else None,
-            rejected=None in self._rejections[index],
-            apply_fitted=self._saved.is_calibrated,
-        )
-
-    def _limits(self) -> dict[int, tuple[float | None, float | None, bool]]:
-        """A species' own threshold in force, the score that makes it probable, and if it is rejected."""
-        limits, waiting = {}, set(self._reviewed()) - self._calibrations.keys()
-        self._calibrator.count_scores({index: self._judgements_of(index) for index in waiting})
-        for index in self._reviewed():
-            one = self._calibration(index)
-            own = one.threshold if one.applied and one.origin in ("fitted", "typed") else None
-            if own is not None or one.fit.threshold is not None or one.rejected:
-                limits[index] = own, one.fit.threshold, one.rejected
-        return limits
 
     def _wildlife(self, only: Filter) -> list[Judgement]:
         judgements = self.judgements(None if only.species is None else list(only.species))
@@ -384,8 +293,8 @@ class Evidence(Labelling):
     def _rule(self, only: Filter) -> _Rule:
         cutoffs = self.cutoffs(only)
         probable_from, rejected = np.full(len(cutoffs), np.inf), np.zeros(len(cutoffs), bool)
-        for index, (_, fitted, is_rejected) in self._limits().items():
-            probable_from[index], rejected[index] = np.inf if fitted is None else fitted, is_rejected
+        for index, limits in self._limits().items():
+            probable_from[index], rejected[index] = limits.probable_from, limits.rejected
         rejected_at = {
             index: [site for site in by_site if site is not None]
             for index, by_site in self._rejections.items()
