@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from birdid.cli.app import main
 
-pytest_plugins = ["tests.seasons", "tests.made_surveys"]
+pytest_plugins = ["tests.seasons", "tests.made_surveys", "tests.browsers"]
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")

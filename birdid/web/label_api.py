@@ -82,7 +82,7 @@ def change_label(workspace: Workspace, change: LabelChange) -> Json:
             raise UsageError(f"That label is by {old.reviewer}. Give a verdict of your own first.")
         span = old.recording_id, old.start_s, old.end_s, old.species
         fields |= {"picked": "browse", "low_hz": old.low_hz, "high_hz": old.high_hz}
-        return _saved(workspace, lambda: evidence.label(*span, **fields))
+        return _saved(workspace, lambda: evidence.label(*span, **fields)) | {"beside": old.reviewer}
     return _saved(workspace, lambda: evidence.change(old.id, **fields))
 
 

@@ -8,6 +8,7 @@ import msgspec
 from birdid.evidence import queues
 from birdid.evidence.agreement import agreement
 from birdid.evidence.precision import DEFAULT_PRECISION
+from birdid.store.records import Filter
 from birdid.taxonomy.search import SpeciesSearch
 from birdid.taxonomy.species import Species
 from birdid.web import payloads
@@ -95,9 +96,9 @@ def standing(workspace: Workspace, query: FilterQuery) -> Json:
     }
 
 
-def _detections_by_species(workspace: Workspace) -> Counter[Species]:
+def _detections_by_species(workspace: Workspace, min_confidence: float | None = None) -> Counter[Species]:
     counts = Counter[Species]()
-    for cell in workspace.evidence.cells():
+    for cell in workspace.evidence.cells(Filter(min_confidence=min_confidence)):
         counts[cell.species] += cell.detections + cell.unexpected
     return counts
 
@@ -128,7 +129,7 @@ def samples(workspace: Workspace) -> Json:
             "detections": detections,
             "calibration": payloads.calibration(fitted[species]) if species in fitted else None,
         }
-        for species, detections in _detections_by_species(workspace).most_common()
+        for species, detections in _detections_by_species(workspace, workspace.min_confidence).most_common()
         if species.scientific_name in workspace.results.species_index
     ]
     asked = (one.precision for one in fitted.values())

@@ -1,5 +1,4 @@
 import re
-import shutil
 from html import unescape
 
 import numpy as np
@@ -46,21 +45,3 @@ def marked_up(survey_of, monkeypatch):
         made.add(f"é & {day}.wav", heard, samples=tones.tone(TIT, 9), start=start, site=site)
     made.add("bad.wav", status="failed", reason=MARKUP, site="=1+1")
     return made
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not on the PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def tab(browser):
-    """A test fails if a script on its page does, or if a name was run as code."""
-    tab, errors = browser.new_page(), []
-    tab.on("pageerror", lambda error: errors.append(error))
-    yield tab
-    assert (errors, tab.evaluate("window.hacked")) == ([], None)
-    tab.close()

@@ -73,7 +73,8 @@ async function save(path, body, prefix = "Saved", more = "") {
     changes.undone = [];
     remember();
   }
-  tell(`${prefix}. ${entryText(entry)}.${more}`);
+  const beside = entry.beside ? ` The verdict of ${entry.beside} stands beside yours.` : "";
+  tell(`${prefix}. ${entryText(entry)}.${beside}${more}`);
   return entry;
 }
 

@@ -10,10 +10,10 @@ export function prepareSearch() {
 
 /**
  * Resolves to the chosen species, or to undefined.
- * `first` are offered before anything is typed. With `anyName`, a name that nothing matches can be kept as typed;
- * without it, only this survey's species are found.
+ * `first` are offered before anything is typed. Only this survey's species are found, unless `anySpecies`.
+ * With `anyName`, a name can also be kept as typed.
  */
-export function pickSpecies(title, { first = [], anyName = false } = {}) {
+export function pickSpecies(title, { first = [], anyName = false, anySpecies = anyName } = {}) {
   return dialog(title, (close) => {
     const input = h("input", {
       role: "combobox",
@@ -47,7 +47,7 @@ export function pickSpecies(title, { first = [], anyName = false } = {}) {
         "li",
         attributes,
         h("span", speciesName(species)),
-        anyName && species.in_survey && badge("plain", "in this survey"),
+        anySpecies && species.in_survey && badge("plain", "in this survey"),
       );
     }
 
@@ -57,7 +57,7 @@ export function pickSpecies(title, { first = [], anyName = false } = {}) {
     async function showChoices() {
       const text = input.value.trim();
       if (text === shownText) return;
-      const found = await get("species", { text, any: anyName }).catch((error) => error);
+      const found = await get("species", { text, any: anySpecies }).catch((error) => error);
       if (text !== input.value.trim()) return;
       if (found instanceof Error) return put(remark, found.message);
       const offered = new Map([...(text ? [] : first), ...found].map((one) => [one.scientific_name, one]));
@@ -68,7 +68,7 @@ export function pickSpecies(title, { first = [], anyName = false } = {}) {
       put(list, choices.map(option));
       list.hidden = !choices.length;
       input.ariaExpanded = choices.length > 0;
-      put(remark, !offered.size && `No species ${anyName ? "" : "of this survey "}matches “${text}”.`);
+      put(remark, !offered.size && `No species ${anySpecies ? "" : "of this survey "}matches “${text}”.`);
       // Enter alone saves neither a mistyped name nor a species that was not asked for.
       highlight(text && offered.size ? 0 : -1);
     }

@@ -17,7 +17,7 @@ const LEGEND =
   "Before → after, on labels that were held out of the fit. Open a species to be asked what would teach most.";
 
 async function askSpecies() {
-  const species = await pickSpecies("Teach a species");
+  const species = await pickSpecies("Teach a species", { anySpecies: true });
   if (species) go("learn", { species: species.scientific_name });
 }
 
