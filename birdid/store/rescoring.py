@@ -38,6 +38,7 @@ def apply_heads(results: Results, priors: ContextPriors) -> None:
 def _rescore(results: Results, heads: Heads | None, priors: ContextPriors, progress: Progress | None) -> None:
     store, state = results.store, results.store.state()
     heads_id = heads.id if heads else ""
+    is_corrected = np.isin(np.arange(len(results.card.species)), heads.sources if heads else ())
     for entries in _groups(results, heads_id):
         files = list(results.files_of(entries))
         own = [_without_learning(store.scores(entry.id)) for entry in entries]
@@ -45,7 +46,7 @@ def _rescore(results: Results, heads: Heads | None, priors: ContextPriors, progr
         for place, (entry, scores) in enumerate(zip(entries, own, strict=True)):
             entry.heads = ""
             if heads and place in learned:
-                scores["source"][np.isin(scores["species"], heads.sources)] = OVERRULED
+                scores["source"][is_corrected.take(scores["species"])] = OVERRULED
                 new = priors.adjusted(learned[place], entry.context)
                 scores = np.frombuffer(scores.tobytes() + new.tobytes(), SCORE)
                 scores, entry.heads = scores.take(scores["start_ms"].argsort(kind="stable")), heads_id
