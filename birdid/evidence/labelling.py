@@ -9,6 +9,7 @@ from itertools import groupby
 from threading import RLock
 from typing import Any, get_args
 
+import numpy as np
 from msgspec.structs import replace
 
 from birdid.errors import BirdidError, UsageError
@@ -338,8 +339,9 @@ class Labelling:
                 number = self.file_number(file)
                 _keep(self._labels[number], one.subject, one)
                 touched.add(number)
-        for number in sorted(touched):
-            self._judge(number)
+        votes = {number: self._votes_in(number) for number in sorted(touched)}
+        for (number, own), scores in zip(votes.items(), self.results.scores_of(votes), strict=True):
+            self._judge(number, own, scores)
 
     def _votes(self, label: Label) -> Iterator[tuple[int, Vote]]:
         """Its answer, and what follows: a call type is a call of its species, and may have a class."""
@@ -352,12 +354,17 @@ class Labelling:
             for index in {self._index_of(label.heard), self._index_of(species), learned} - {asked}:
                 yield index, Vote(label, "right", is_answer=False)
 
-    def _judge(self, number: int) -> None:
-        file, votes, by_species = self.results.files[number], defaultdict(list), defaultdict(list)
+    def _votes_in(self, number: int) -> dict[int, list[Vote]]:
+        """By species."""
+        votes = defaultdict(list)
         for label in self._labels[number].values():
             for index, vote in self._votes(label):
                 votes[index].append(vote)
-        scores, least_detection = self.results.scores(file), self.results.settings.min_confidence
+        return votes
+
+    def _judge(self, number: int, votes: dict[int, list[Vote]], scores: np.ndarray) -> None:
+        file, by_species = self.results.files[number], defaultdict(list)
+        least_detection = self.results.settings.min_confidence
         for one in judge_recording(number, votes, scores, least_detection):
             by_species[one.species].append(one)
         for index in self._judged_species[number] | by_species.keys():

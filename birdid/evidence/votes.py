@@ -83,7 +83,7 @@ class _Span(NamedTuple):
 def judge_recording(
     file: int, votes: Mapping[int, list[Vote]], scores: np.ndarray, least_detection: float
 ) -> list[Judgement]:
-    """`votes` are by species and oldest first. `scores` are all the recording's stored rows."""
+    """`votes` are by species and oldest first. `scores` are the recording's, of those species."""
     judgements = []
     for species, own in votes.items():
         windows = SpeciesWindows(scores, species)

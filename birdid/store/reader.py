@@ -1,7 +1,7 @@
 """Reading a results folder. It needs neither model nor audio, and knows nothing of what people said."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -25,7 +25,7 @@ from birdid.store.locate import Locator, shared_length
 from birdid.store.migration import open_store
 from birdid.store.records import ROW, Batch, Filter, SurveyFile
 from birdid.store.scores import LEARNED, OVERRULED, REMEDY, STORE_NAME, Entry, Site, Store, native_path
-from birdid.store.species_index import filed_scores, read_scores
+from birdid.store.species_index import FILED_SCORE, filed_scores, read_scores
 from birdid.taxonomy.species import Species
 
 __all__ = ["Batch", "Filter", "Results", "SurveyFile", "open_results"]
@@ -279,6 +279,33 @@ class Results:
         threshold = self.settings.range_threshold
         rows["unexpected"] = ~is_expected(rows["confidence"], scores["range_score"], threshold, listed)
         return queries.in_order(rows)
+
+    def scores_of(self, wanted: Mapping[int, Iterable[int]]) -> list[np.ndarray]:
+        """For each index of `files`, the `scores` of the species that are `wanted` there. Quick for many."""
+        files = [self.files[place] for place in wanted]
+        ids = np.array([file.id for file in files], np.int64)
+        keys = [
+            file.id << 32 | one
+            for file, species in zip(files, wanted.values(), strict=True)
+            for one in species
+        ]
+        pieces = [np.empty(0, FILED_SCORE)]
+        for _, piece in filed_scores(self.store, ids.tolist()):
+            pieces.append(
+                piece.compress(np.isin(piece["file"].astype(np.int64) << 32 | piece["species"], keys))
+            )
+        scores = np.concatenate(pieces)
+        scores = scores.compress(scores["species"] < len(self.species))
+        rows, by_id = queries.as_rows(scores), np.argsort(ids)
+        rows["file"] = by_id[ids.searchsorted(scores["file"], sorter=by_id)]
+        listed = np.zeros(len(rows), bool)
+        for name, file in {file.context.species_list: file for file in files}.items():
+            has_it = np.array([one.context.species_list == name for one in files])
+            listed |= has_it[rows["file"]] & self.listed(file)[rows["species"]]
+        threshold = self.settings.range_threshold
+        rows["unexpected"] = ~is_expected(rows["confidence"], scores["range_score"], threshold, listed)
+        rows = queries.in_order(rows)
+        return np.split(rows, rows["file"].searchsorted(np.arange(1, len(files)))) if files else []
 
     def listed(self, file: SurveyFile) -> np.ndarray:
         """For each of `species`, whether the user's list for this file names it."""
