@@ -23,7 +23,7 @@ class LogMeanExp:
 
     def add(self, logits: np.ndarray) -> None:
         """Take (step, class) logits."""
-        self._total = np.logaddexp(self._total, log_sum_exp(logits.astype(np.float64), 0))
+        self._total = np.logaddexp(self._total, log_sum_exp(logits, 0), dtype=np.float64)
         self._steps += len(logits)
 
     def result(self) -> np.ndarray:

@@ -13,10 +13,10 @@ _FRAME_S = 1024 / 48_000
 _SUBTRACTED = 1.3
 """Times the noise."""
 _LEAST_GAIN = 0.1
-_SOFTNESS = 2
+_SOFTNESS = 3
 CONTEXT_S = 60
 _CONTEXT_WINDOWS = 3
-_CONTEXT_SHARE = 0.3
+_CONTEXT_SHARE = 0.4
 
 
 def denoised(windows: np.ndarray, sample_rate: int) -> np.ndarray:
@@ -55,8 +55,8 @@ class Neighbourhood:
 
     def __init__(self) -> None:
         self._waiting: deque[WindowOutputs] = deque()
-        self._best: deque[tuple[float, np.ndarray]] = deque()
-        """For each chunk, its start and each species' best logits."""
+        self._best: deque[tuple[float, int, np.ndarray]] = deque()
+        """For each chunk, its start, how many of its windows hold sound, and each species' best logits."""
 
     def add(self, windows: WindowOutputs, last: bool) -> Iterator[WindowOutputs]:
         """Takes a recording's chunks in order, and gives back those whose neighbours are all known."""
@@ -64,7 +64,8 @@ class Neighbourhood:
         now_s = windows.start_s[0]
         while self._waiting[0].start_s[0] < now_s - CONTEXT_S:
             yield self._with_context(self._waiting.popleft())
-        self._best.append((now_s, _best_of(windows.logits[_is_audible(windows)])))
+        audible = windows.logits[_is_audible(windows)]
+        self._best.append((now_s, len(audible), _best_of(audible, _CONTEXT_WINDOWS)))
         while last and self._waiting:
             yield self._with_context(self._waiting.popleft())
 
@@ -73,7 +74,10 @@ class Neighbourhood:
             self._best.popleft()
         audible, logits = _is_audible(windows), windows.logits.copy()
         if audible.any():
-            context = _best_of(np.concatenate([best for _, best in self._best])).mean(axis=0)
+            _, counts, best = zip(*self._best, strict=True)
+            # In a short recording, a bird has had no time to call again.
+            wanted = np.clip(sum(counts) // 2, 1, _CONTEXT_WINDOWS)
+            context = _best_of(np.concatenate(best), wanted).mean(axis=0)
             logits[audible] += _CONTEXT_SHARE * (context - logits[audible])
         return windows._replace(logits=logits)
 
@@ -82,5 +86,5 @@ def _is_audible(windows: WindowOutputs) -> np.ndarray:
     return windows.logits.max(axis=1) > SILENCE_LOGIT + 1e-3
 
 
-def _best_of(logits: np.ndarray) -> np.ndarray:
-    return np.sort(logits, axis=0)[-_CONTEXT_WINDOWS:]
+def _best_of(logits: np.ndarray, count: int) -> np.ndarray:
+    return np.sort(logits, axis=0)[-count:]
