@@ -16,7 +16,7 @@ from birdid.inference.scorer import Scorer
 from birdid.models import catalog
 from birdid.models.model import Model
 
-RATES = (96_000, 48_000, 44_100, 32_000, 22_050)
+RATES = (96_000, 48_000, 44_100, 32_000, 24_000, 22_050, 16_000)
 THRESHOLD = 0.25
 
 
