@@ -130,6 +130,7 @@ def test_verdicts_outlive_a_rerun_and_predict_takes_the_thresholds(season, cli):
     # The verdicts under the threshold must still count, or each round would raise it.
     cli("calibrate", season("results", "--thresholds", folder))
     assert saved(folder) == first
+    assert min(float(row["confidence"]) for row in read_csv(folder / "detections.csv")) > 0.55
 
 
 def test_learning_withdraws_a_threshold_until_a_new_sample_or_until_it_is_forgotten(season, cli):

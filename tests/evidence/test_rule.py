@@ -9,6 +9,7 @@ from birdid.errors import BirdidError, UsageError
 from birdid.evidence.agreement import agreement
 from birdid.evidence.rule import Evidence
 from birdid.store.records import Filter
+from birdid.taxonomy.names import with_call_type
 from birdid.taxonomy.species import HUMAN_SPEECH, Species
 from tests.evidence.conftest import ROBIN, judge, spaced, statuses
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT
@@ -138,6 +139,31 @@ def test_a_drawn_call_confirms_the_detection_around_it_and_is_not_counted_twice(
     evidence.label("b.wav", 3.5, 4.2, GREAT_TIT)
     evidence.label("b.wav", 9.5, 10, GREAT_TIT, "wrong")
     assert [(one.start_s, one.verdict) for one in found(evidence, GREAT_TIT)] == [(3, "right"), (9, None)]
+
+
+def test_hearing_a_call_type_is_hearing_its_species(two_sites, evidence_of):
+    evidence = evidence_of(two_sites)
+    evidence.label("c.wav", 0, 3, with_call_type(GREAT_TIT, "song"))
+    assert statuses(evidence)["Moor", GREAT_TIT] == "confirmed"
+
+
+def test_a_species_off_the_list_counts_where_a_person_heard_it(two_sites, evidence_of):
+    two_sites.describe(species_list=(two_sites.card.species.index(BLACKBIRD),))
+    evidence = evidence_of(two_sites)
+    evidence.label("b.wav", 3, 6, GREAT_TIT)
+    assert [(one.start_s, one.confidence) for one in found(evidence, GREAT_TIT)] == [(3, 0.5)]
+
+
+def test_a_table_of_thresholds_from_another_survey_holds_and_claims_nothing(two_sites, evidence_of):
+    row = "Turdus merula,0.8,0.8,0.9,0.85,calibrated"
+    (two_sites.folder / "thresholds.csv").write_text(
+        f"species,threshold,fitted,precision,precision_low,status\n{row}"
+    )
+    evidence = evidence_of(two_sites)
+    judge(evidence, found(evidence, BLACKBIRD)[0], "right")
+    calibration = evidence.calibration(BLACKBIRD)
+    assert (calibration.threshold, calibration.origin, calibration.precision_low) == (0.8, "typed", None)
+    assert statuses(evidence)["Fen", BLACKBIRD] == "unchecked"
 
 
 def test_a_rejection_holds_at_its_site_until_it_is_withdrawn(two_sites, evidence_of):
