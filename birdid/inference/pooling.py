@@ -9,7 +9,7 @@ from birdid.inference.windows import WindowChunk, Windower
 from birdid.models.card import Frontend, Geometry
 from birdid.models.frontends import network_input
 from birdid.models.graph import Graph
-from birdid.models.logits import SILENCE_LOGIT, log_sum_exp
+from birdid.models.logits import SILENCE_LOGIT, log_mean_exp, log_sum_exp
 
 LOCAL_OUTPUT = "local"
 SHORTEST_S = 3
@@ -18,16 +18,18 @@ STEPS_PER_PIECE = 128
 
 class LogMeanExp:
     def __init__(self) -> None:
-        self._total: np.ndarray | float = -np.inf
+        self._mean: np.ndarray = np.array(SILENCE_LOGIT)
         self._steps = 0
 
     def add(self, logits: np.ndarray) -> None:
         """Take (step, class) logits."""
-        self._total = np.logaddexp(self._total, log_sum_exp(logits, 0), dtype=np.float64)
+        earlier = self._mean + np.log(self._steps) if self._steps else -np.inf
+        added = log_mean_exp(logits, 0) + np.log(len(logits))
         self._steps += len(logits)
+        self._mean = np.logaddexp(earlier, added) - np.log(self._steps)
 
     def result(self) -> np.ndarray:
-        return np.asarray(self._total - np.log(self._steps) if self._steps else SILENCE_LOGIT, np.float32)
+        return self._mean.astype(np.float32)
 
 
 class Attention:

@@ -11,7 +11,7 @@ from birdid.errors import UsageError
 from birdid.inference.channels import Channel, Downmixer, check_channel, distinct_signals, is_flat, mix
 from birdid.inference.pooling import LogMeanExp, OnePass
 from birdid.inference.resampling import FULL_BAND_RATE, network_windows, with_band_filled
-from birdid.inference.thorough import Neighbourhood, combined, denoised
+from birdid.inference.thorough import Neighbourhood, denoised
 from birdid.inference.windows import (
     CHUNK_WINDOWS,
     WindowChunk,
@@ -22,11 +22,12 @@ from birdid.inference.windows import (
 )
 from birdid.models.card import AudioMember
 from birdid.models.frontends import network_input, passes_gate
-from birdid.models.logits import SILENCE_LOGIT, blend, log_odds
+from birdid.models.logits import SILENCE_LOGIT, blend, log_mean_exp, log_odds
 from birdid.models.model import Model
 
 MIN_STEP_S = 0.05
 GPU_BATCH_WINDOWS = 64
+_VIEW_TEMPERATURE = 3
 
 
 class ScoreOptions(NamedTuple):
@@ -117,10 +118,7 @@ class Scorer:
         outputs, rows = [], slice(0, 0)
         for shape in shapes:
             rows = slice(rows.stop, rows.stop + math.prod(shape))
-            logits, embeddings = all_logits[rows].reshape(*shape, -1), None
-            if self.options.thorough:
-                logits = combined(*np.split(logits, 2, axis=1))
-            logits = logits.mean(axis=1).max(axis=2)
+            logits, embeddings = self._of_views(all_logits[rows].reshape(*shape, -1)).max(axis=2), None
             if all_embeddings is not None:
                 of_plain_view = all_embeddings[rows].reshape(*shape, -1)[:, 0].mean(axis=2)
                 embeddings = of_plain_view[logits.max(axis=2).argmax(axis=0), np.arange(shape[2])]
@@ -144,6 +142,12 @@ class Scorer:
         if self.options.thorough:
             views += [denoised(view, frontend.sample_rate) for view in views]
         return [(view, audible) for view in views]
+
+    def _of_views(self, logits: np.ndarray) -> np.ndarray:
+        """The mean over the second axis, which holds the views in the order of `_views`."""
+        if self.options.thorough:  # The higher counts more: denoising also removes a song that never pauses.
+            logits = log_mean_exp(np.stack(np.split(logits, 2, axis=1)), 0, _VIEW_TEMPERATURE)
+        return log_mean_exp(logits, 1, -_VIEW_TEMPERATURE)  # A name must hold with the band empty and filled.
 
     def _run(
         self, member: AudioMember, windows: np.ndarray, audible: np.ndarray

@@ -13,7 +13,6 @@ _FRAME_S = 1024 / 48_000
 _SUBTRACTED = 1.3
 """Times the noise."""
 _LEAST_GAIN = 0.1
-_SOFTNESS = 3
 CONTEXT_S = 60
 _CONTEXT_WINDOWS = 3
 _CONTEXT_SHARE = 0.4
@@ -43,11 +42,6 @@ def _subtract_noise(samples: np.ndarray, size: int) -> np.ndarray:
     gain = np.maximum(1 - _SUBTRACTED * noise / (smooth + 1e-12), _LEAST_GAIN)
     frames = np.fft.irfft(spectra * gain, norm="ortho") * taper
     return (frames[1:, :hop] + frames[:-1, hop:]).ravel()[: len(samples)]
-
-
-def combined(plain: np.ndarray, of_denoised: np.ndarray) -> np.ndarray:
-    """A mean that leans to the higher logit, since denoising also removes a song that never pauses."""
-    return _SOFTNESS * (np.logaddexp(plain / _SOFTNESS, of_denoised / _SOFTNESS) - np.float32(np.log(2)))
 
 
 class Neighbourhood:

@@ -1,5 +1,6 @@
 """Arithmetic on logits that stays finite."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,6 +26,14 @@ def log_odds(probabilities: np.ndarray) -> np.ndarray:
 def log_sum_exp(logits: np.ndarray, axis: int) -> np.ndarray:
     largest = logits.max(axis, keepdims=True)
     return np.log(np.exp(logits - largest).sum(axis)) + largest.squeeze(axis)
+
+
+def log_mean_exp(logits: np.ndarray, axis: int, temperature: float = 1.0) -> np.ndarray:
+    """A mean that leans to the highest logit or, at a negative temperature, to the lowest."""
+    count = logits.shape[axis]
+    if count == 1:
+        return logits.squeeze(axis)
+    return temperature * (log_sum_exp(logits / temperature, axis) - math.log(count))
 
 
 def logsumexp_others(logits: np.ndarray) -> np.ndarray:
