@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +15,16 @@ _WAITS_S = (0.05, 0.15, 0.4)
 
 _PIECES = 8
 _PIECE_BYTES = 4096
+
+_FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^\.|[. ]$')
+_WINDOWS_DEVICE = re.compile(r"^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))", re.IGNORECASE)
+_LONGEST_BYTES = 180
+
+
+def safe_name(text: str) -> str:
+    """As a name that every file system takes."""
+    name = text.encode(errors="replace")[:_LONGEST_BYTES].decode(errors="ignore")
+    return _WINDOWS_DEVICE.sub("_", _FORBIDDEN.sub("_", name)) or "_"
 
 
 def absolute(path: str | Path) -> str:

@@ -52,6 +52,7 @@ class Survey:
         status="ok",
         reason="",
         embeddings=None,
+        recording_id=None,
         **place,
     ):
         """`heard` holds the start, species and confidence of each score. The recording's id is its name.
@@ -66,7 +67,9 @@ class Survey:
         elif embeddings is not None:
             seconds = 3.0 * len(embeddings)
         start = start and datetime.datetime.fromisoformat(start)
-        entry = Entry(0, str(path), fingerprint=fingerprint(path), recording_id=name, status=status)
+        entry = Entry(
+            0, str(path), fingerprint=fingerprint(path), recording_id=recording_id or name, status=status
+        )
         entry.context = RecordingContext(start=start, date=start and start.date(), **place)
         entry.size = path.stat().st_size if path.exists() else 0
         if reason:

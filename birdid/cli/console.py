@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from rich.console import Console
 
-_FLAGS = {"start_from": "from"}
+_FLAGS = {"start_from": "from", "first_date": "from", "last_date": "to", "purpose": "for"}
 """Options whose flag cannot be a name in Python."""
 
 
@@ -26,7 +26,11 @@ def with_flags(message: str) -> str:
 
     def flag(option: re.Match[str]) -> str:
         name, value = option.groups()
-        return "--" + _FLAGS.get(name, name).replace("_", "-") + (f" {value}" if value else "")
+        return (
+            "--"
+            + _FLAGS.get(name, name).replace("_", "-")
+            + (f" {value}" if value not in ("", "True") else "")
+        )
 
     return re.sub(r"`([a-z_]+)=([^`]*)`", flag, message)
 

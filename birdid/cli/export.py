@@ -1,29 +1,35 @@
 """birdid export"""
 
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
 from birdid.cli.console import progress_bar, say, warn
-from birdid.cli.filters import typed_sites, typed_species
-from birdid.cli.options import AudioFolder, ResultsFolder
+from birdid.cli.options import AudioFolder, ResultsFolder, in_panel
 from birdid.cli.search import fill_missing_embeddings
-from birdid.errors import UsageError
 
 if TYPE_CHECKING:
-    from birdid.export.job import Outcome
+    from birdid.export.job import ExportSummary
 
-_FILTERS, _TABLES, _CLIPS = "Filters", "Tables", "Clips and queues"
-_FORMATS = "species, csv, parquet, raven, audacity, kaleidoscope, birdnet, occupancy, labels, clips or queue"
+_FILTERS, _TABLES, _CLIPS, _ARCHIVE = "Filters", "Tables", "Clips and queues", "Darwin Core"
+_FORMATS = (
+    "species, occupancy, dwca, csv, parquet, raven, audacity, kaleidoscope, birdnet, labels, clips or queue"
+)
 _ROWS_ARE = {
+    "species": "row(s)",
     "occupancy": "row(s)",
+    "dwca": "occurrence(s)",
     "labels": "label(s)",
     "clips": "clip(s)",
-    "species": "row(s)",
     "queue": "clip(s)",
 }
+
+
+def _switch(panel: str, flag: str, text: str) -> Any:
+    return in_panel(panel, None, text, flag)
 
 
 def export(
@@ -33,108 +39,126 @@ def export(
         Path | None,
         Option("--output", "-o", help="A folder, or a table's file.", show_default="RESULTS/exports/FORMAT"),
     ] = None,
-    merge: Annotated[
-        bool, Option("--merge", help="Join a species' consecutive windows into one event.")
-    ] = False,
     audio: AudioFolder = None,
-    min_confidence: Annotated[
-        float | None, Option(min=0, max=1, help="In place of the run's threshold.", rich_help_panel=_FILTERS)
-    ] = None,
     species: Annotated[
-        list[str] | None, Option(help="A name, code or list file. Repeatable.", rich_help_panel=_FILTERS)
+        list[str] | None, in_panel(_FILTERS, "NAME", "A name, code or list file. Repeatable.")
     ] = None,
-    site: Annotated[list[str] | None, Option(help="Repeatable.", rich_help_panel=_FILTERS)] = None,
-    first: Annotated[
-        str | None, Option("--from", help="The first local date, YYYY-MM-DD.", rich_help_panel=_FILTERS)
+    site: Annotated[list[str] | None, in_panel(_FILTERS, "NAME", "Repeatable.")] = None,
+    first: Annotated[str | None, in_panel(_FILTERS, "DATE", "The first local date.", "--from")] = None,
+    last: Annotated[str | None, in_panel(_FILTERS, "DATE", "The last local date.", "--to")] = None,
+    hours: Annotated[
+        str | None, in_panel(_FILTERS, "FROM..TO", "Such as 20:00-04:00 or sunrise-1h..sunrise+3h.")
     ] = None,
-    last: Annotated[str | None, Option("--to", help="The last local date.", rich_help_panel=_FILTERS)] = None,
+    evidence: Annotated[
+        str | None, in_panel(_FILTERS, "LEVEL", "confirmed, probable or any. For dwca confirmed, else any.")
+    ] = None,
+    min_confidence: Annotated[
+        float | None, in_panel(_FILTERS, "0..1", "In place of the run's threshold.")
+    ] = None,
     with_unexpected: Annotated[
-        bool,
-        Option("--with-unexpected", help="Do not set unexpected species apart.", rich_help_panel=_FILTERS),
+        bool, _switch(_FILTERS, "--with-unexpected", "Do not set unexpected species apart.")
     ] = False,
     unreviewed: Annotated[
-        bool,
-        Option("--unreviewed", help="Ignore verdicts and calibrated thresholds.", rich_help_panel=_FILTERS),
+        bool, _switch(_FILTERS, "--unreviewed", "Ignore verdicts and calibrated thresholds.")
     ] = False,
-    per_file: Annotated[
-        bool, Option("--per-file", help="A table for each recording.", rich_help_panel=_TABLES)
+    occasion: Annotated[
+        str | None, in_panel(_TABLES, "LENGTH", "For occupancy: day (the default), night, 7d or 7nights.")
+    ] = None,
+    merge: Annotated[
+        bool, _switch(_TABLES, "--merge", "Join a species' consecutive windows into one event.")
     ] = False,
+    per_file: Annotated[bool, _switch(_TABLES, "--per-file", "A table for each recording.")] = False,
     decimal_comma: Annotated[
-        bool, Option("--decimal-comma", help="CSV for an Excel that writes 0,5.", rich_help_panel=_TABLES)
+        bool, _switch(_TABLES, "--decimal-comma", "CSV for an Excel that writes 0,5.")
     ] = False,
     per_species: Annotated[
         int | None,
-        Option(
-            min=0,
-            help="So many clips; 0 for all. To confirm, at each site.",
-            show_default="100 clips; in a queue 3 to confirm, 40 to calibrate, 20 to learn",
-            rich_help_panel=_CLIPS,
+        in_panel(
+            _CLIPS,
+            "N",
+            "0 for all. By default 100 clips; a queue has 3 a site to confirm, 40 to calibrate, 20 to learn.",
         ),
     ] = None,
     purpose: Annotated[
         str | None,
-        Option(
-            "--for",
-            help="A queue is for: confirm, calibrate, learn or disagreements.",
-            show_default="confirm",
-            rich_help_panel=_CLIPS,
-        ),
+        in_panel(_CLIPS, "PURPOSE", "confirm (the default), calibrate, learn or disagreements.", "--for"),
     ] = None,
-    pad: Annotated[float, Option(min=0, max=60, help="Seconds on each side.", rich_help_panel=_CLIPS)] = 0,
+    pad: Annotated[float | None, in_panel(_CLIPS, "SECONDS", "More sound on each side.")] = None,
     keep_speech: Annotated[
-        bool, Option("--keep-speech", help="Also clips in which people are heard.", rich_help_panel=_CLIPS)
+        bool, _switch(_CLIPS, "--keep-speech", "Also clips in which people are heard.")
     ] = False,
+    full_paths: Annotated[
+        bool, _switch(_CLIPS, "--full-paths", "In clips.csv, where each recording lies.")
+    ] = False,
+    round_km: Annotated[
+        float | None, in_panel(_ARCHIVE, "KM", "Positions are rounded to this; 1 by default, 0 for exact.")
+    ] = None,
+    blur: Annotated[
+        list[str] | None, in_panel(_ARCHIVE, "NAME", "A sensitive species, site or list file. Repeatable.")
+    ] = None,
+    blur_km: Annotated[
+        float | None, in_panel(_ARCHIVE, "KM", "Their sites are rounded to this; 10 by default.")
+    ] = None,
+    leave_out: Annotated[
+        list[str] | None, in_panel(_ARCHIVE, "NAME", "A species, site or list file. Repeatable.")
+    ] = None,
+    title: Annotated[str | None, in_panel(_ARCHIVE, "TEXT", "Of the data set.")] = None,
+    creator: Annotated[str | None, in_panel(_ARCHIVE, "TEXT", "Your name and email address.")] = None,
+    licence: Annotated[
+        str | None, in_panel(_ARCHIVE, "NAME", "cc0, cc-by or cc-by-nc.", "--license", "--licence")
+    ] = None,
 ) -> None:
-    """Write results for Raven, Audacity, Excel, R and other tools, or as audio clips.
+    """Write results for R, GBIF, Raven, Excel and other tools, or as audio clips.
 
-    Example: birdid export results/ --format raven --min-confidence 0.5
+    Example: birdid export results/ --format occupancy --occasion 7d -o occupancy/
     """
     from birdid.evidence.rule import open_evidence
     from birdid.export import formats
-    from birdid.export.job import Options
-    from birdid.store.reader import Filter
-    from birdid.tables.values import parse_date, parse_option
 
-    format_name = format_name.lower()
-    options = Options(
-        per_file=per_file,
-        merge=merge,
-        with_unexpected=with_unexpected,
-        decimal_comma=decimal_comma,
-        unreviewed=unreviewed,
-        purpose=purpose and purpose.lower(),
-        per_species=per_species,
-        pad=pad,
-        keep_speech=keep_speech,
-    )
-    first_date, last_date = parse_option("--from", first, parse_date), parse_option("--to", last, parse_date)
-    if first_date and last_date and first_date > last_date:
-        raise UsageError(f"--from {first_date} is after --to {last_date}")
-    with open_evidence(folder, audio) as evidence:
-        only = Filter(
-            species=typed_species(evidence, species) if species else None,
-            sites=typed_sites(evidence.results, site) if site else None,
-            first_date=first_date,
-            last_date=last_date,
+    format_name, purpose = format_name.lower(), purpose and purpose.lower()
+    with open_evidence(folder, audio) as survey, ExitStack() as stack:
+        if (format_name, purpose) == ("queue", "learn") and fill_missing_embeddings(survey.results):
+            survey.refresh()
+        summary = formats.export(
+            survey,
+            format_name,
+            output,
+            stack.enter_context(progress_bar("Exporting")),
+            species=species or None,
+            site=site or None,
+            first_date=first,
+            last_date=last,
+            hours=hours,
+            evidence=evidence,
             min_confidence=min_confidence,
+            with_unexpected=with_unexpected,
+            unreviewed=unreviewed,
+            occasion=occasion,
+            merge=merge,
+            per_file=per_file,
+            decimal_comma=decimal_comma,
+            per_species=per_species,
+            purpose=purpose,
+            pad=pad,
+            keep_speech=keep_speech,
+            full_paths=full_paths,
+            round_km=round_km,
+            blur=blur or None,
+            blur_km=blur_km,
+            leave_out=leave_out or None,
+            title=title,
+            creator=creator,
+            license=licence,
         )
-        if (
-            options.purpose == "learn"
-            and format_name == "queue"
-            and fill_missing_embeddings(evidence.results)
-        ):
-            evidence.refresh()
-        with progress_bar("Exporting") as progress:
-            outcome = formats.export(evidence, format_name, output, only, options, progress)
-    _summarise(outcome, _ROWS_ARE.get(format_name, "event(s)" if merge else "detection(s)"))
+    _summarise(summary, _ROWS_ARE.get(format_name, "event(s)" if merge else "detection(s)"))
 
 
-def _summarise(outcome: "Outcome", rows_are: str) -> None:
-    say(f"Wrote {outcome.rows:,} {rows_are} to {outcome.path}")
-    if outcome.unexpected_rows:
-        say(f"Set {outcome.unexpected_rows:,} unexpected {rows_are} apart, in the folder 'unexpected' there")
-    for note in outcome.notes:
+def _summarise(summary: "ExportSummary", rows_are: str) -> None:
+    say(f"Wrote {summary.rows:,} {rows_are} to {summary.path}")
+    if summary.unexpected_rows:
+        say(f"Set {summary.unexpected_rows:,} unexpected {rows_are} apart, in the folder 'unexpected' there")
+    for note in summary.notes:
         say(note)
-    warn(outcome.failures)
-    if outcome.failures:
+    warn(summary.failures)
+    if summary.failures:
         raise typer.Exit(1)

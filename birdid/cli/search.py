@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from birdid.cli.console import console, print_table, progress_bar, say, warn
-from birdid.cli.filters import typed_sites, typed_species
 from birdid.cli.options import AudioFolder, ResultsFolder, in_panel
 from birdid.errors import UsageError
 from birdid.wording import counted
@@ -53,9 +52,8 @@ def search(
     Example: birdid search results/ --like call.wav --start 12.5 --end 14
     """
     from birdid.evidence import search as searching
+    from birdid.evidence.filters import typed_filter, typed_species
     from birdid.evidence.rule import open_evidence
-    from birdid.store.records import Filter
-    from birdid.tables.values import parse_date, parse_option
 
     examples = _examples(like or [], start or [], end or [])
     if not examples and not species:
@@ -64,14 +62,11 @@ def search(
         raise UsageError("--as names the hits of a queue. Add: -o hits")
     if output and not name and len(species or ()) != 1:
         raise UsageError('a queue asks about one species. Name it, such as: --as "Spring Peeper"')
-    first_date, last_date = parse_option("--from", first, parse_date), parse_option("--to", last, parse_date)
-    if first_date and last_date and first_date > last_date:
-        raise UsageError(f"--from {first_date} is after --to {last_date}")
-    times = parse_option("--hours", hours, _parse_hours)
     with open_evidence(folder, audio) as evidence:
-        results = evidence.results
-        only = Filter(None, typed_sites(results, site) if site else None, first_date, last_date, times=times)
-        named = typed_species(evidence, species or [])
+        results, notes = evidence.results, list[str]()
+        only = typed_filter(evidence, notes, site=site or None, first_date=first, last_date=last, hours=hours)
+        named = typed_species(evidence, species or [], notes)
+        warn(notes)
         examples += [example for one in named for example in searching.examples_of(evidence, one)]
         if fill_missing_embeddings(results):
             evidence.refresh()
@@ -114,17 +109,6 @@ def _examples(files: list[Path], starts: list[str], ends: list[str]) -> "list[Ex
     ]
 
 
-def _parse_hours(text: str) -> tuple:
-    from birdid.tables.values import parse_time
-
-    parts = [part.strip() for part in text.split("-")]
-    if len(parts) != 2:
-        raise ValueError(f"{text!r} is not two times of day, such as 20:00-04:00")
-    return tuple(
-        parse_time(f"{int(part) % 24}:00" if part.isdecimal() and len(part) < 3 else part) for part in parts
-    )
-
-
 def _print(hits: "list[Hit]") -> None:
     from birdid.tables.writer import SheetWriter
 
@@ -146,7 +130,6 @@ def _print(hits: "list[Hit]") -> None:
 def _write_queue(evidence: "Evidence", hits: "list[Hit]", name: str, output: Path) -> None:
     from birdid.evidence import queues
     from birdid.export import formats
-    from birdid.export.job import Options
     from birdid.taxonomy.names import NameIndex, identify
 
     index = NameIndex(evidence.species)
@@ -158,7 +141,7 @@ def _write_queue(evidence: "Evidence", hits: "list[Hit]", name: str, output: Pat
             + f" Check the name: {index.explain(name)}" * index.is_near(species)
         )
     clips = tuple(queues.windows(evidence, species, [hit[:3] for hit in hits]))
-    outcome = formats.export(evidence, "queue", output, options=Options(clips=clips, per_species=0))
+    outcome = formats.export(evidence, "queue", output, clips=clips, per_species=0)
     warn(outcome.failures)
     say(f"Wrote {counted(outcome.rows, 'clip')}. Open {output / 'index.html'}, judge, and save queue.csv.")
     say(f"Then: birdid import {evidence.results.folder} queue.csv")

@@ -107,10 +107,12 @@ def _audacity_track(source: TableSource) -> Grid | None:
     return Grid(source.path, []) if is_empty else None
 
 
-def read_label_table(path: Path, timed: bool = True, columns: Columns = COLUMNS) -> Table:
+def read_label_table(
+    table_or_path: Path | TableSource, timed: bool = True, columns: Columns = COLUMNS
+) -> Table:
     """Any of the formats, with the headings of `COLUMNS`."""
-    source = open_source(path)
-    text = source.text or ""
+    source = open_source(table_or_path)
+    path, text = source.path, source.text or ""
     if _TIMED_SUBMISSION.search(text[:10_000]):
         grid = Grid(path, _TIMED_SUBMISSION.sub(r"\1;", text), ";")
         return _without_header(grid, ["path", "start_s", "end_s", "species", "confidence"])

@@ -1,5 +1,6 @@
 """The sound of a detection, and whether people can be heard in it."""
 
+import re
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -19,6 +20,19 @@ SPEECH_CONFIDENCE = 0.1
 """Lower than for a detection: withholding a clip costs little, and publishing a conversation a lot."""
 _SPEECH_LOGIT = -1.0
 """For the bundled model. Its confidence would not do, since a loud bird lowers that of every other class."""
+_NAME_PARTS = 3
+"""Of a recording's path. More might give away its owner's folders."""
+_DEGREES = re.compile(r"(?<![\d.])[-+]?\d{1,3}[.,]\d{3,}")
+
+
+def without_position(name: str) -> str:
+    """Some recorders, and some people, write coordinates into the names of files and folders."""
+    return _DEGREES.sub("x", name)
+
+
+def shareable_name(file: SurveyFile) -> str:
+    """What other people may be told of where a recording lies."""
+    return without_position("/".join(file.name.split("/")[-_NAME_PARTS:]))
 
 
 class Clip(NamedTuple):

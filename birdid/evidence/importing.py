@@ -18,16 +18,18 @@ from birdid.datasets.columns import row_call_type
 from birdid.datasets.file_index import FileIndex, Match
 from birdid.datasets.recording import Recording
 from birdid.errors import BirdidError, UsageError
+from birdid.evidence.clips import shareable_name, without_position
 from birdid.evidence.labelling import tidy_name
 from birdid.evidence.queues import ID_PREFIX
 from birdid.evidence.rule import EVERYTHING, Evidence
 from birdid.evidence.votes import SAME_TIME_S
-from birdid.files import checksum_of
+from birdid.files import checksum_of, safe_name
 from birdid.store.labels import Label, Verdict
 from birdid.store.records import SurveyFile
 from birdid.tables.reader import Columns, Row, RowError, Table, heading_key
-from birdid.tables.source import TABLE_SUFFIXES
+from birdid.tables.source import TABLE_SUFFIXES, TableSource
 from birdid.tables.values import is_missing, parse_number, parse_verdict
+from birdid.tables.writer import as_text
 from birdid.taxonomy.groups import is_unidentified
 from birdid.taxonomy.names import NameIndex
 from birdid.taxonomy.search import SpeciesSearch
@@ -57,11 +59,13 @@ class ImportSummary:
     """Each file or row that was left out, and why."""
 
 
-def import_labels(evidence: Evidence, sources: Iterable[str | Path], reviewer: str = "") -> ImportSummary:
+def import_labels(
+    evidence: Evidence, sources: Iterable[str | Path | TableSource], reviewer: str = ""
+) -> ImportSummary:
     """Saves all that can be read. `reviewer` is for rows that name none."""
-    paths = [Path(source) for source in sources]
+    paths = [Path(one) if isinstance(one, str) else one for one in sources]
     for path in paths:
-        if not path.exists():
+        if isinstance(path, Path) and not path.exists():
             raise UsageError(f"{path}: no such file or folder")
     reader, labels = _Reader(evidence, reviewer), {}
     summary, found = reader.summary, defaultdict(list)
@@ -77,7 +81,9 @@ def import_labels(evidence: Evidence, sources: Iterable[str | Path], reviewer: s
                 " If different people gave them, import each one's file with its own `reviewer=`"
             )
     # What has been changed here since is not changed back by the same file.
-    before = {(one.subject, one.source) for one in evidence.history() if isinstance(one, Label)}
+    before = {
+        (one.subject, one.source) for one in evidence.history() if isinstance(one, Label) and one.source
+    }
     new = [label for subject, label in labels.items() if (subject, label.source) not in before]
     summary.added = len(evidence.add(sorted(new, key=lambda label: label.recording_id)))
     summary.known = len(labels) - summary.added
@@ -93,8 +99,11 @@ class _Reader:
         self._search, self._sent = SpeciesSearch(evidence.species), evidence.log.sent_samples()
         self._named: dict[str, Species] = {}
 
-    def read(self, path: Path) -> Iterator[tuple[str, Label]]:
+    def read(self, path: Path | TableSource) -> Iterator[tuple[str, Label]]:
         """Each label, and where it was found."""
+        if isinstance(path, TableSource):
+            yield from self._table(path, Path())
+            return
         if not path.is_dir():
             yield from self._table(path, path.parent)
             return
@@ -124,7 +133,8 @@ class _Reader:
         files = [self._files[at] for at in self._index.named(f"{parts['stem']}.wav", path.parent).found]
         start_s, fields = float(parts["start"]), parts.groupdict()
         if "number" in fields:
-            files = [file for file in files if file.id == int(parts["number"])] or files
+            numbered = [file for file in self._files if file.id == int(parts["number"])]
+            files = [one for one in numbered if one in files or _is_clip_of(one, parts["stem"])] or files
         elif len(files) > 1:  # Recorders that start together give their files the same names.
             files = [file for file in files if self._was_detected(file, start_s, species)] or files
         end_s = float(parts["end"]) if "end" in fields else start_s + self._evidence.results.card.window_s
@@ -138,14 +148,14 @@ class _Reader:
         found = self._evidence.detections(only, [counted], reviewed=False)
         return any(abs(one.start_s - start_s) < SAME_TIME_S for one in found)
 
-    def _table(self, path: Path, top: Path) -> Iterator[tuple[str, Label]]:
+    def _table(self, path: Path | TableSource, top: Path) -> Iterator[tuple[str, Label]]:
         try:
             table = _read_table(path)
         except BirdidError as error:
             self.summary.problems.append(str(error))
             return
         self.summary.problems += table.problems
-        source = checksum_of(path) or ""
+        source = (isinstance(path, Path) and checksum_of(path)) or ""
         for row in table.rows:
             try:
                 for label in self._row(row, top):
@@ -219,9 +229,11 @@ class _Reader:
         if name and self._is_elsewhere(name, match):
             match = Match([])
         files = [self._files[at] for at in match.found]
+        by_id = self._evidence.results.file_by_id
+        meant = by_id.get(row["recording_id"].removeprefix(ID_PREFIX))
+        if meant and name == as_text(shareable_name(meant)):
+            return meant
         if row["recording_id"] and files:
-            by_id = self._evidence.results.file_by_id
-            meant = by_id.get(row["recording_id"].removeprefix(ID_PREFIX))
             if meant is None:
                 raise RowError(f"{name} is not the recording of that name in these results")
             files = [file for file in files if by_id[file.recording_id] == meant] or files
@@ -278,11 +290,11 @@ class _Reader:
         return NameIndex(self._evidence.species)
 
 
-def _read_table(path: Path) -> Table:
+def _read_table(path: Path | TableSource) -> Table:
     table = annotations.read_label_table(path, columns=_COLUMNS)
     if "confidence" in table and "verdict" not in table:
         raise BirdidError(
-            f"{path}: these are a program's detections, without verdicts."
+            f"{table.path}: these are a program's detections, without verdicts."
             " Add a column Valid, with y or n in each row that was checked"
         )
     starts = defaultdict(list)
@@ -291,6 +303,10 @@ def _read_table(path: Path) -> Table:
             starts[annotations.row_file_name(row)].append(annotations.row_span(row)[0])
     annotations.check_raven_times(table, starts.values())
     return table
+
+
+def _is_clip_of(file: SurveyFile, stem: str) -> bool:
+    return safe_name(without_position(file.path.stem)) == stem
 
 
 def _folder_verdict(clip: Path) -> Verdict | None:

@@ -15,10 +15,11 @@ from birdid.store.scores import STORE_NAME
 from birdid.tables.writer import write_csv
 from birdid.taxonomy.species import Species
 
-COLUMNS = (
-    *("file", "start_s", "end_s", "scientific_name", "common_name", "verdict", "absent", "site"),
-    *("reviewer", "call_type", "comment", "low_hz", "high_hz", "picked", "given_at"),
-)
+COLUMNS: dict[str, type] = {
+    **{"file": str, "start_s": float, "end_s": float, "scientific_name": str, "common_name": str},
+    **{"verdict": str, "absent": str, "site": str, "reviewer": str, "call_type": str, "comment": str},
+    **{"low_hz": float, "high_hz": float, "picked": str, "given_at": str},
+}
 
 
 def label_rows(evidence: Evidence, only: Filter = EVERYTHING) -> Iterator[tuple]:

@@ -133,8 +133,12 @@ class Evidence(Thresholding):
         places = np.zeros(len(self.results.files), np.int32)
         places[numbers] = np.arange(len(files))
         for stored, end in self._with_ends(self.results.batches(only, files, cutoffs), places, len(files)):
-            rows = self._apply(rule, stored, only, numbers[end] if reviewed else None)
-            rows = rows[rows["status"] != REJECTED] if reviewed else rows
+            if reviewed:
+                rows = self._apply(rule, stored, only, numbers[end])
+                rows = rows[rows["status"] != REJECTED]
+            else:
+                rows = self._apply(rule, stored, only._replace(unexpected=None))
+                rows["unexpected"] = stored["unexpected"]
             if len(rows):
                 present, rows["file"] = np.unique(places[rows["file"]], return_inverse=True)
                 order = np.lexsort((-rows["confidence"], rows["start_s"], rows["file"]))

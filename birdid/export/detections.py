@@ -12,22 +12,22 @@ from birdid.export.job import FileRows, Job, each_row
 from birdid.export.tools import open_text
 from birdid.tables.writer import SheetWriter
 
-COLUMN_TYPES = {
-    "file": "string",
-    "start_s": "float64",
-    "end_s": "float64",
-    "scientific_name": "string",
-    "common_name": "string",
-    "confidence": "float64",
-    "site": "string",
-    "start_time": "string",  # One column cannot hold times with several offsets, and others with none.
-    "date": "string",
-    "time": "string",
-    "latitude": "float64",
-    "longitude": "float64",
-    "unexpected": "bool",
-    "verdict": "string",
-    "status": "string",
+DETECTION_COLUMNS: dict[str, type] = {
+    "file": str,
+    "start_s": float,
+    "end_s": float,
+    "scientific_name": str,
+    "common_name": str,
+    "confidence": float,
+    "site": str,
+    "start_time": str,  # One column cannot hold times with several offsets, and others with none.
+    "date": str,
+    "time": str,
+    "latitude": float,
+    "longitude": float,
+    "unexpected": bool,
+    "verdict": str,
+    "status": str,
 }
 EXCEL_ROWS = 1_048_575
 
@@ -42,10 +42,10 @@ class _WithComma(float):
         return super().__repr__().replace(".", ",")
 
 
-def _records(job: Job, found: Iterable[FileRows]) -> Iterator[tuple]:
+def detection_records(job: Job, found: Iterable[FileRows]) -> Iterator[tuple]:
     species = job.evidence.species
     for file, rows in found:
-        place, last_start_s = file.placement, None
+        place, last_start_s = file.context, None
         for _, start_s, end_s, index, confidence, unexpected, verdict, status in each_row(rows):
             if start_s != last_start_s:
                 iso = place.iso_at(start_s)
@@ -58,20 +58,21 @@ def _records(job: Job, found: Iterable[FileRows]) -> Iterator[tuple]:
 
 
 def write_spreadsheet(job: Job, path: Path, found: Iterable[FileRows]) -> None:
-    records: Iterable[Iterable[object]] = _records(job, found)
+    records: Iterable[Iterable[object]] = detection_records(job, found)
     if job.options.decimal_comma:
         records = ([_WithComma(cell) if type(cell) is float else cell for cell in row] for row in records)
     with open_text(path) as stream:
         stream.write("\ufeff")
-        SheetWriter(stream, list(COLUMN_TYPES), ";" if job.options.decimal_comma else ",").write(records)
+        SheetWriter(stream, DETECTION_COLUMNS, ";" if job.options.decimal_comma else ",").write(records)
 
 
 def write_parquet(job: Job, path: Path, found: Iterable[FileRows]) -> None:
     from arro3 import core, io
 
-    types = [getattr(core.DataType, kind)() for kind in COLUMN_TYPES.values()]
-    schema = core.Schema([core.Field(*pair) for pair in zip(COLUMN_TYPES, types, strict=True)])
-    records = _records(job, found)
+    arrow_types = {str: core.DataType.string(), float: core.DataType.float64(), bool: core.DataType.bool()}
+    types = [arrow_types[kind] for kind in DETECTION_COLUMNS.values()]
+    schema = core.Schema([core.Field(*pair) for pair in zip(DETECTION_COLUMNS, types, strict=True)])
+    records = detection_records(job, found)
     # arro3 turns what is raised inside it into a bare Exception, so failures are carried around it.
     interruptions: list[BaseException] = []
 

@@ -5,23 +5,25 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from birdid.audio.find import CLIPS_MARKER
 from birdid.errors import UsageError
+from birdid.evidence.filters import typed_filter
 from birdid.evidence.rule import Evidence
-from birdid.export import detections, label_table, occupancy, pack, sounds, species_table, tools
-from birdid.export.job import FileRows, Job, Options, Outcome
-from birdid.export.naming import UNEXPECTED_FOLDER, Namer, safe_name
-from birdid.export.publish import staging
-from birdid.files import absolute
+from birdid.export import clip_files, darwin_core, detections, occupancy, pack, reviewed, tools
+from birdid.export.folder import UNEXPECTED_FOLDER, Namer, staging
+from birdid.export.job import ExportOptions, ExportSummary, FileRows, Job
+from birdid.files import absolute, safe_name
 from birdid.progress import Progress, no_progress
 from birdid.store.reader import Filter, Results, SurveyFile
-from birdid.store.thresholds import check_kept
 
 TableWriter = Callable[[Job, Path, Iterable[FileRows]], None]
+
+_CHOOSING = ("hours", "evidence", "with_unexpected", "unreviewed")
+"""The options of every format that is made from detections."""
 
 
 class Format(NamedTuple):
@@ -30,11 +32,11 @@ class Format(NamedTuple):
     name: str
     """Of the main file. Empty where there is only ever a file for each recording."""
     options: tuple[str, ...] = ()
-    """The fields of `Options` that apply."""
+    """The fields of `ExportOptions` that apply."""
 
 
 def _write_tables(write: TableWriter, suffix: str, job: Job, path: Path) -> None:
-    outcome, options = job.outcome, job.options
+    summary, options = job.summary, job.options
     with_unexpected: list[SurveyFile] = []
 
     def main_rows() -> Iterator[FileRows]:
@@ -42,13 +44,13 @@ def _write_tables(write: TableWriter, suffix: str, job: Job, path: Path) -> None
             if not options.with_unexpected and rows["unexpected"].any():
                 with_unexpected.append(file)
                 rows = rows[~rows["unexpected"]]
-            outcome.rows += len(rows)
+            summary.rows += len(rows)
             yield file, rows
 
     def unexpected_rows() -> Iterator[FileRows]:
         for file, rows in job.by_file(with_unexpected):
             rows = rows[rows["unexpected"]]
-            outcome.unexpected_rows += len(rows)
+            summary.unexpected_rows += len(rows)
             # A combined Raven table needs every file's length. Empty tables would only be clutter.
             if len(rows) or not options.per_file:
                 yield file, rows
@@ -73,7 +75,7 @@ def _write_set(write: TableWriter, suffix: str, job: Job, path: Path, found: Ite
 
 
 def _table(write: TableWriter, name: str, suffix: str, *more_options: str) -> Format:
-    options = ("per_file", "merge", "with_unexpected", "unreviewed", *more_options)
+    options = (*_CHOOSING, "merge", "per_file", *more_options)
     return Format(partial(_write_tables, write, suffix), name, options)
 
 
@@ -87,61 +89,91 @@ FORMATS = {
         tools.write_kaleidoscope, "BirdNET_Kaleidoscope.csv", ".BirdNET.results.kaleidoscope.csv"
     ),
     "birdnet": _table(tools.write_birdnet, "BirdNET_CombinedTable.csv", ".BirdNET.results.csv"),
-    "occupancy": Format(occupancy.write_occupancy, "occupancy.csv", ("merge", "unreviewed")),
-    "species": Format(species_table.write_species, "species.csv", ("with_unexpected",)),
+    "occupancy": Format(occupancy.write_occupancy, "occupancy.csv", (*_CHOOSING, "merge", "occasion")),
+    "dwca": Format(
+        darwin_core.write_archive,
+        "dwca.zip",
+        ("hours", "evidence", "round_km", "blur", "blur_km", "leave_out", "title", "creator", "license"),
+    ),
+    "species": Format(reviewed.write_species, "species.csv", ("with_unexpected",)),
     "queue": Format(pack.write_pack, "queue.csv", ("purpose", "clips", "per_species", "keep_speech")),
-    "labels": Format(label_table.write_labels, "labels.csv", ("unreviewed",)),
+    "labels": Format(reviewed.write_labels, "labels.csv", ("unreviewed",)),
     "clips": Format(
-        sounds.write_clips,
+        clip_files.write_clips,
         "clips.csv",
-        ("merge", "with_unexpected", "unreviewed", "per_species", "pad", "keep_speech"),
+        (*_CHOOSING, "merge", "per_species", "pad", "keep_speech", "full_paths"),
     ),
 }
 _OPEN_AUDIO = ("raven", "kaleidoscope")
 """These programs play the recordings at the paths in the table."""
+_NOT_TEXT = (".parquet", ".zip")
+_FILTERS = ("species", "site", "first_date", "last_date", "min_confidence")
+_LIMITS = {"per_species": (0, 10**9), "pad": (0, 60), "round_km": (0, 1000), "blur_km": (1, 1000)}
+
+
+def new_job(evidence: Evidence, format_name: str, given: dict[str, Any]) -> Job:
+    """`given` holds filters and options as they were typed."""
+    if format_name not in FORMATS:
+        raise UsageError(f"there is no format '{format_name}'. Choose from: {', '.join(FORMATS)}")
+    chosen, defaults = FORMATS[format_name], ExportOptions._field_defaults
+    filters = {name: value for name, value in given.items() if name in _FILTERS}
+    options = {name: value for name, value in given.items() if name not in _FILTERS and value is not None}
+    if "hours" not in chosen.options:
+        filters["hours"] = options.pop("hours", None)
+    for name, value in options.items():
+        if name not in defaults:
+            raise UsageError(
+                f"there is no option `{name}=`. Choose from: {', '.join(_FILTERS + chosen.options)}"
+            )
+        if name not in chosen.options and value != defaults[name]:
+            raise UsageError(f"`{name}=` does not apply to the format {format_name}")
+        if name in _LIMITS and not _LIMITS[name][0] <= value <= _LIMITS[name][1]:
+            raise UsageError(f"`{name}=` must be from {_LIMITS[name][0]:,} to {_LIMITS[name][1]:,}")
+    if options.get("unreviewed") and options.get("evidence"):
+        raise UsageError("`unreviewed=True` ignores the verdicts that `evidence=` asks for. Leave out one")
+
+    notes = evidence.caveats()
+    only = typed_filter(evidence, notes, **filters, any_bird=format_name == "occupancy")
+    if format_name not in ("labels", "queue"):
+        notes += _not_searched_for(evidence, only)
+    job = Job(evidence, only, ExportOptions(**options), ExportSummary(notes=notes))
+    job.options = job.options._replace(per_file=job.options.per_file or not chosen.name)
+    return job
 
 
 def export(
     evidence: Evidence,
     format_name: str,
+    /,
     output: str | Path | None = None,
-    only: Filter = Filter(),  # noqa: B008 (immutable)
-    options: Options = Options(),  # noqa: B008
     progress: Progress = no_progress,
-) -> Outcome:
+    **given: Any,
+) -> ExportSummary:
     """`output` is a folder, or the file of a combined table. By default: `exports/FORMAT` in the results."""
-    if format_name not in FORMATS:
-        raise UsageError(f"there is no format '{format_name}'. Choose from: {', '.join(FORMATS)}")
-    chosen, results = FORMATS[format_name], evidence.results
-    for option, default in Options._field_defaults.items():
-        if option not in chosen.options and getattr(options, option) != default:
-            flag = "for" if option == "purpose" else option.replace("_", "-")
-            raise UsageError(f"--{flag} does not apply to the format {format_name}")
-    check_kept(only.min_confidence, results.settings.floor)
-    options = options._replace(per_file=options.per_file or not chosen.name)
+    job = new_job(evidence, format_name, given)
+    chosen, results, options, summary = FORMATS[format_name], evidence.results, job.options, job.summary
+    job.progress = progress
     many_files = options.per_file or format_name in ("clips", "queue")
     folder = Path(output) if output else (results.folder or Path()) / "exports" / format_name
     name, kind = chosen.name or format_name, f"{format_name}-per-file" if options.per_file else format_name
     if _names_a_table(folder, format_name, many_files):
         folder, name, kind = folder.parent, folder.name, safe_name(folder.name)
-    outcome = Outcome(folder if many_files else folder / name, notes=evidence.caveats())
+    summary.path = folder if many_files else folder / name
     if format_name == "clips":
         _check_apart_from_recordings(folder, results)
     elif format_name in _OPEN_AUDIO:
-        outcome.notes += _missing_audio(results)
-    if format_name not in ("labels", "queue"):
-        outcome.notes += _not_searched_for(evidence, only)
+        summary.notes += _missing_audio(results)
     if format_name != "labels" and "unreviewed" in chosen.options and not options.unreviewed:
-        outcome.notes += _what_was_applied(evidence)
+        summary.notes += _what_was_applied(evidence)
     # In a folder of the user's own, the marker would hide their recordings too.
     mark = format_name == "clips" and ((folder / CLIPS_MARKER).exists() or not any(folder.glob("*")))
-    with staging(folder, kind) as stage:
-        chosen.write(Job(evidence, only, options, outcome, progress), stage / name)
+    with staging(folder, kind, summary.path) as stage:
+        chosen.write(job, stage / name)
         if mark:
             (stage / CLIPS_MARKER).touch()
-    if format_name == "csv" and not many_files and outcome.rows > detections.EXCEL_ROWS:
-        outcome.notes.append(f"Excel shows only {detections.EXCEL_ROWS:,} rows: filter, or add --merge")
-    return outcome
+    if format_name == "csv" and not many_files and summary.rows > detections.EXCEL_ROWS:
+        summary.notes.append(f"Excel shows only {detections.EXCEL_ROWS:,} rows: filter, or add `merge=True`")
+    return summary
 
 
 def _names_a_table(output: Path, format_name: str, many_files: bool) -> bool:
@@ -150,14 +182,16 @@ def _names_a_table(output: Path, format_name: str, many_files: bool) -> bool:
     if output.is_dir():
         return False
     if str(output) == "-" or suffix in (".xlsx", ".xls"):
-        raise UsageError(f"-o {output}: name a folder or a table's file. Excel opens a .csv")
-    if suffix not in (".csv", ".txt", ".tsv", ".parquet"):
+        raise UsageError(f"{output}: name a folder or a table's file. Excel opens a .csv")
+    if suffix not in (".csv", ".txt", ".tsv", *_NOT_TEXT):
         return False
     if many_files:
         raise UsageError(f"{output}: this export writes many files, so name a folder")
     own = Path(FORMATS[format_name].name).suffix
-    if (suffix == ".parquet") != (own == ".parquet"):
-        raise UsageError(f"{output}: the format {format_name} writes a {own} file. Change -o or --format")
+    if suffix != own and (suffix in _NOT_TEXT or own in _NOT_TEXT):
+        raise UsageError(
+            f"{output}: the format {format_name} writes a {own} file. Change `output=` or `format=`"
+        )
     return True
 
 
@@ -173,15 +207,17 @@ def _missing_audio(results: Results) -> list[str]:
     if not paths or any(map(os.path.exists, paths)):
         return []
     return [
-        f"The table leads to recordings that are not there, such as {paths[0]}. If they moved, use --audio"
+        f"The table leads to recordings that are not there, such as {paths[0]}. If they moved, give `audio=`"
     ]
 
 
 def _not_searched_for(evidence: Evidence, only: Filter) -> Iterator[str]:
-    searched = {one.scientific_name for one in compress(evidence.species, evidence.counted())}
-    for species in only.species or ():
-        if species.scientific_name not in searched:
-            yield f"{species.scientific_name} was not searched for: it is not on the run's species list"
+    searched = {one.scientific_name for one in compress(evidence.species, evidence.results.counted())}
+    for name in (one.scientific_name for one in only.species or ()):
+        if name not in searched:
+            is_known = name in evidence.results.species_index
+            cause = "it is not on the run's species list" if is_known else "the model does not know it"
+            yield f"{name} was not searched for: {cause}"
 
 
 def _what_was_applied(evidence: Evidence) -> Iterator[str]:
@@ -192,5 +228,5 @@ def _what_was_applied(evidence: Evidence) -> Iterator[str]:
     if calibrated or verdicts:
         yield (
             f"Applied {verdicts:,} verdict(s) and {calibrated:,} calibrated threshold(s). "
-            "For the model's own rows, add --unreviewed"
+            "For the model's own rows, add `unreviewed=True`"
         )

@@ -12,11 +12,11 @@ from typing import NamedTuple
 from birdid.audio.find import CLIPS_MARKER
 from birdid.errors import AudioError, BirdidError, UsageError
 from birdid.evidence import media, queues
-from birdid.evidence.clips import SpeechScreen, read_clip
+from birdid.evidence.clips import SpeechScreen, read_clip, shareable_name, without_position
 from birdid.evidence.rows import Detection
+from birdid.export.clip_files import speech_screen
 from birdid.export.job import Job
-from birdid.export.naming import safe_name
-from birdid.export.sounds import speech_screen
+from birdid.files import safe_name
 from birdid.parallel import in_order
 from birdid.tables.writer import write_csv
 from birdid.taxonomy.species import Species
@@ -30,8 +30,6 @@ PAGE_NAME = "index.html"
 MOST_CLIPS = 20_000
 
 _CLIPS_FOLDER = "clips"
-_NAME_PARTS = 3
-"""Of a recording's path. More might give away its owner's folders."""
 _SPARE = 3
 """So many candidates are taken for each clip, as some will hold speech or be unreadable."""
 
@@ -138,20 +136,20 @@ def write_pack(job: Job, path: Path) -> None:
 
 
 def _account_for(job: Job, whole: _Group) -> None:
-    outcome = job.outcome
-    outcome.rows = len(whole.packed)
-    outcome.failures += dict.fromkeys(whole.failures)
+    summary = job.summary
+    summary.rows = len(whole.packed)
+    summary.failures += dict.fromkeys(whole.failures)
     if whole.withheld:
-        outcome.notes.append(
+        summary.notes.append(
             f"{counted(whole.withheld, 'clip')} withheld, because people can be heard in them"
         )
     if whole.packed:
-        outcome.notes.append(
+        summary.notes.append(
             f"Send that folder. Your colleague opens {PAGE_NAME}, and sends back the queue.csv that it saves."
             f" Then: birdid import {job.results.folder} queue.csv"
         )
     elif not whole.withheld:
-        outcome.notes.append("Nothing is left to check for that")
+        summary.notes.append("Nothing is left to check for that")
 
 
 def _pack(
@@ -181,9 +179,9 @@ def _pack(
 def _row(packed: _Packed) -> tuple:
     file, start_s, end_s, species, *_ = packed.detection
     return (
-        *("/".join(file.name.split("/")[-_NAME_PARTS:]), start_s, end_s, species.scientific_name),
+        *(shareable_name(file), start_s, end_s, species.scientific_name),
         *("", "", "", "", species.common_name, f"{packed.name}.wav"),
-        *(file.site, file.context.iso_at(start_s), queues.ID_PREFIX + file.recording_id),
+        *(without_position(file.site), file.context.iso_at(start_s), queues.ID_PREFIX + file.recording_id),
     )
 
 

@@ -50,7 +50,7 @@ def write_raven(job: Job, path: Path, found: Iterable[FileRows]) -> None:
             sequence.append(file.file)
     if not job.options.per_file:
         with open_text(path.with_suffix(".list.txt")) as stream:
-            stream.writelines(f"{file}\n" for file in sequence)
+            stream.writelines(f"{as_text(file, one_line=True)}\n" for file in sequence)
 
 
 def write_audacity(job: Job, path: Path, found: Iterable[FileRows]) -> None:
@@ -95,7 +95,7 @@ def _as_stored(job: Job, found: Iterable[FileRows]) -> Iterator[FileRows]:
         except AudioError as error:
             times = None
             if is_triggered(file.path.name, b""):
-                job.outcome.failures.append(f"{error}. Without it, the offsets from it on are wrong")
+                job.summary.failures.append(f"{error}. Without it, the offsets from it on are wrong")
         if times:
             file, rows = msgspec.structs.replace(file, duration_s=float(times.stored_s[-1])), rows.copy()
             for column in ("start_s", "end_s"):

@@ -27,6 +27,10 @@ class Embedded(NamedTuple):
     notes: list[str]
     """What was wrong with the file, such as being cut off."""
 
+    def windows(self) -> Iterator[tuple[str, float, float]]:
+        for start_s, end_s in zip(self.start_s.round(3).tolist(), self.end_s.round(3).tolist(), strict=True):
+            yield absolute(self.path), start_s, end_s
+
 
 def embed(
     paths: Iterable[Path], model: Model, overlap_s: float = 0.0, progress: Progress = no_progress
@@ -53,15 +57,10 @@ def write_embeddings(path: Path, files: Iterable[Embedded]) -> list[Path]:
     return write(path, chain([first], files), first.embeddings.shape[1])
 
 
-def _windows(file: Embedded) -> Iterator[tuple[str, float, float]]:
-    for start_s, end_s in zip(file.start_s.round(3).tolist(), file.end_s.round(3).tolist(), strict=True):
-        yield absolute(file.path), start_s, end_s
-
-
 def _write_table(path: Path, files: Iterable[Embedded], width: int) -> list[Path]:
     with open_sheet(path, [*_WINDOW_COLUMNS, *(f"e{number}" for number in range(1, width + 1))]) as sheet:
         for file in files:
-            rows = zip(_windows(file), file.embeddings, strict=True)
+            rows = zip(file.windows(), file.embeddings, strict=True)
             sheet.write((*window, *row.astype(float).round(_DECIMALS).tolist()) for window, row in rows)
     return [path]
 
@@ -77,7 +76,7 @@ def _write_array(path: Path, files: Iterable[Embedded], width: int) -> list[Path
         header = {"descr": "<f4", "fortran_order": False}
         np.lib.format.write_array_header_1_0(array, header | {"shape": (0, width)})
         for file in files:
-            sheet.write(_windows(file))
+            sheet.write(file.windows())
             array.write(file.embeddings.astype("<f4").tobytes())
             rows += len(file.embeddings)
         array.seek(0)

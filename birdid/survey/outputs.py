@@ -19,11 +19,11 @@ DETECTIONS, UNEXPECTED, FILES, RANKING = TABLE_NAMES = (
 DETECTION_COLUMNS = (
     *("file", "start_s", "end_s", "scientific_name", "common_name", "confidence", "site", "start_time"),
 )
-FILE_COLUMNS = (
-    *("file", "status", "reason", "duration_s", "site", "start_time", "latitude", "longitude"),
-    *("elevation", "time_source", "place_source", "recorder", "sample_rate", "channels"),
-    *("timezone", "duplicate_of"),
-)
+FILE_COLUMNS: dict[str, type] = {
+    **{"file": str, "status": str, "reason": str, "duration_s": float, "site": str, "start_time": str},
+    **{"latitude": float, "longitude": float, "elevation": float, "time_source": str, "place_source": str},
+    **{"recorder": str, "sample_rate": float, "channels": float, "timezone": str, "duplicate_of": str},
+}
 
 
 def detection_rows(classes: Sequence[Species], batch: Batch, unexpected: bool = False) -> Iterator[tuple]:

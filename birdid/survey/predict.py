@@ -32,7 +32,6 @@ from birdid.survey.folder import continued, has_store, keeping_edits, reserved
 from birdid.survey.plan import Plan, RunCounts, make_plan
 from birdid.survey.ranking import RANKING_COLUMNS, Ranked, ranked, ranking_rows
 from birdid.survey.request import Inputs, PredictOptions, Request, prepare
-from birdid.survey.summary import SurveySummary
 from birdid.tables.writer import write_csv
 from birdid.wording import counted
 
@@ -67,22 +66,6 @@ class Prediction(Results):
             self.evidence.close()
         super().close()
 
-    def __repr__(self) -> str:
-        summary = SurveySummary(self.evidence)
-        count, files = sum(one.detections for one in summary.expected), summary.statuses
-        return f"<{count} detections by {self.card.name} in {files.total()} files, {files['failed']} failed>"
-
-    def table(self, unexpected: bool = False) -> list[dict[str, Any]]:
-        """The rows of detections.csv, or of unexpected.csv, as `pandas.DataFrame` takes them."""
-        batches, species = self.evidence.batches(), self.evidence.species
-        rows = (row for batch in batches for row in outputs.detection_rows(species, batch, unexpected))
-        return [dict(zip(outputs.DETECTION_COLUMNS, row, strict=True)) for row in rows]
-
-    def file_table(self) -> list[dict[str, Any]]:
-        """The rows of files.csv."""
-        rows = (outputs.file_row(self, file) for file in self.all_files)
-        return [dict(zip(outputs.FILE_COLUMNS, row, strict=True)) for row in rows]
-
     def ranked(self, top: int = 5, files: Iterable[SurveyFile] | None = None) -> Iterator[Ranked]:
         """The most likely species of each whole recording."""
         return ranked(self.evidence, self.priors, top, self.stream_files() if files is None else files)
@@ -99,15 +82,7 @@ def predict(
     notify: Callable[[str], None] = lambda message: None,
     **options: Any,
 ) -> Prediction:
-    """Find the birds in files, folders or patterns.
-
-    >>> found = predict("recordings/", lat=52.1, lon=4.5, date="2026-05-03")  # doctest: +SKIP
-    >>> pandas.DataFrame(found.table())  # doctest: +SKIP
-
-    The options are those of `birdid predict`: model, output, sites, lat, lon, elevation, date, time,
-    timezone, recorder_timezone, date_order, min_confidence, range_threshold, thresholds, species (a file, or
-    a list of names), locale, top, overlap, channel, thorough, embeddings, workers, device and scheduler.
-    Without `output`, nothing is written.
+    """The `options` are the fields of `PredictOptions`. Without `output`, nothing is written.
 
     `progress(done, total)` is called twice a second, `on_files` with the files that have just been
     analysed, in order, and `notify` with advice that should not wait for the end. An unreadable file raises

@@ -234,8 +234,8 @@ def _name_index(model: Model, locale: str | None) -> "NameIndex":
 def _listed(species: str | Path | Sequence[str], index: "NameIndex", problems: list[str]) -> tuple[int, ...]:
     from birdid.datasets.species_list import match_names, read_species_list
 
-    if isinstance(species, str | Path):
-        indices, unmatched = read_species_list(Path(species), index)
+    if isinstance(species, str | Path) or hasattr(species, "columns"):  # a file or a DataFrame
+        indices, unmatched = read_species_list(Path(species) if isinstance(species, str) else species, index)
     else:
         indices, unmatched = match_names((("species", name) for name in species), index)
     problems += unmatched

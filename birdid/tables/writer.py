@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
@@ -31,7 +31,7 @@ def as_text(cell: str, one_line: bool = False) -> str:
 class SheetWriter:
     """Give numbers as numbers: `-3.5` is written as it is, and `"-3.5"` as text. None is an empty cell."""
 
-    def __init__(self, stream: TextIO, columns: Sequence[str], delimiter: str = ",") -> None:
+    def __init__(self, stream: TextIO, columns: Iterable[str], delimiter: str = ",") -> None:
         self._writer = csv.writer(stream, delimiter=delimiter, lineterminator="\n")
         self._one_line = delimiter == "\t"
         self.write([columns])
@@ -51,7 +51,7 @@ class SheetWriter:
 
 @contextmanager
 def open_sheet(
-    path: Path, columns: Sequence[str], delimiter: str = ",", bom: bool = True
+    path: Path, columns: Iterable[str], delimiter: str = ",", bom: bool = True
 ) -> Iterator[SheetWriter]:
     """The file appears only once it is whole. Without the byte-order mark, Excel misreads UTF-8."""
     with (
@@ -64,7 +64,7 @@ def open_sheet(
 
 def write_csv(
     path: Path,
-    columns: Sequence[str],
+    columns: Iterable[str],
     rows: Iterable[Iterable[object]],
     delimiter: str = ",",
     bom: bool = True,

@@ -116,13 +116,13 @@ def identify_call(text: str) -> tuple[Species, str]:
         return Species(group, text), ""
     if found := _CALL_TYPE.fullmatch(text):
         species = identify(found[1])
-        is_species = meanings(species) or is_unidentified(species) or _is_latin(found[1])
+        is_species = meanings(species) or is_unidentified(species) or is_latin(found[1])
         if is_species:
             return species, " ".join(name_words(found[2]))
     return _two_names(text) or _completed(Species(text)), ""
 
 
-def _is_latin(name: str) -> bool:
+def is_latin(name: str) -> bool:
     return bool(re.fullmatch(r"[A-Z][a-z]+ [a-z]+(a|us|is|um|i|ae|ans|ens|or|o)", name.strip()))
 
 

@@ -1,19 +1,22 @@
 import errno
 import io
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from arro3.io import read_parquet
 from hypothesis import given
 from hypothesis import strategies as st
 
-from birdid.export.events import merge_windows
+from birdid.evidence.rows import ROW
+from birdid.export.folder import Namer
 from birdid.export.formats import FORMATS
-from birdid.export.naming import Namer
-from birdid.store.records import ROW
-from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT
+from birdid.export.job import merge_windows
+from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, tone
 
 CSV, RAVEN = "birdid_detections.csv", "BirdNET_SelectionTable.txt"
 
@@ -110,7 +113,59 @@ def test_a_full_disk_is_a_message_and_keeps_the_earlier_export(survey, monkeypat
     monkeypatch.setattr(Path, "open", lambda p, *a, **k: Full() if a == ("wb",) else real_open(p, *a, **k))
     outcome = survey.run("parquet")
     assert (outcome.code, survey.written()) == (1, ["birdid_detections.parquet"])
-    assert "No space left" in outcome.err
+    assert f"{survey.out / 'birdid_detections.parquet'} could not be written: the disk is full" in outcome.err
+
+
+def test_a_full_disk_under_a_csv_names_no_temporary_file(survey, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    survey.add("a.wav", [(0, BLACKBIRD, 0.5)], start="2024-05-01T05:00")
+    monkeypatch.setattr(os, "fsync", full)
+    outcome = survey.run("occupancy")
+    assert (outcome.code, survey.written()) == (1, [])
+    assert f"{survey.out / 'occupancy.csv'} could not be written: the disk is full" in outcome.err
+
+
+def test_one_table_open_in_excel_leaves_all_as_they_were(survey, monkeypatch):
+    def refusing(path, mode="r", *rest, **named):
+        if path == held and mode != "rb":
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        return real_open(path, mode, *rest, **named)
+
+    survey.add("a.wav", [(0, BLACKBIRD, 0.5)], start="2024-05-01T05:00")
+    survey.export("occupancy")
+    before = [(survey.out / name).read_bytes() for name in survey.written()]
+    survey.add("b.wav", start="2024-05-02T05:00")
+    held, real_open = survey.out / "occupancy.wide.csv", Path.open
+    monkeypatch.setattr(Path, "open", refusing)
+    assert f"{held} could not be written: it is open in another program" in survey.run("occupancy").err
+    assert [(survey.out / name).read_bytes() for name in survey.written()] == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.parametrize("format_name", FORMATS)
+def test_a_name_with_a_newline_or_in_latin_1_breaks_nothing(survey, format_name):
+    for name in ("S\udcfcd/M\udce9sange.wav", "two\nlines/a\nb.wav"):
+        path = survey.root / "audio" / name
+        path.parent.mkdir(parents=True)
+        with path.open("wb") as file:
+            soundfile.write(file, tone(BLACKBIRD, 6), 16_000, format="WAV")
+        heard = [(0, BLACKBIRD, 0.9), (3, GREAT_TIT, 0.9)]
+        survey.add(name, heard, seconds=6, start="2024-05-01T05:00", recording_id=name[0])
+    survey.judge("right", None, "right")
+    assert "Wrote 0" not in survey.export(format_name).err
+    for name in survey.written("*.csv") + survey.written("*.txt"):
+        text = (survey.out / name).read_bytes().decode()
+        if name.endswith(".txt"):  # Raven and Audacity know no quotation marks.
+            assert len({line.count("\t") for line in text.splitlines()}) == 1
+            assert len(text.splitlines()) in (2, 5)
+
+
+def test_only_parquet_needs_its_library(survey):
+    survey.add("a.wav", [(0, BLACKBIRD, 0.9)])
+    code = "import birdid, sys; birdid.open(sys.argv[1]).export('csv'); assert 'arro3' not in sys.modules"
+    assert subprocess.run([sys.executable, "-c", code, survey.folder]).returncode == 0
 
 
 def test_unexpected_detections_are_set_apart_until_confirmed(survey):
@@ -136,6 +191,8 @@ def test_unexpected_detections_are_set_apart_until_confirmed(survey):
         (("--from", "2024-05-02"), [6, 1]),
         (("--from", "2024-05-02", "--to", "2024-05-02"), [6]),
         (("--merge",), [0, 6, 1]),
+        (("--hours", "23:00-00:00"), [0, 3]),
+        (("--evidence", "confirmed"), []),
     ],
 )
 def test_filters(survey, options, starts):
@@ -149,7 +206,7 @@ def test_filters(survey, options, starts):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (("--species", "Grate Tit"), "did you mean"),
+        (("--species", "Great Titt"), "did you mean"),
         (("--site", "C"), "The results have A"),
         (("--from", "03/04/2024"), "ambiguous"),
         (("--from", "2024-05-02", "--to", "2024-05-01"), "is after"),
@@ -175,7 +232,9 @@ def test_events_are_the_runs_of_touching_windows(windows):
             wanted[-1][3:] = [1.5 * step + 3, max(wanted[-1][4], confidence)]
         else:
             wanted.append([file, species, 1.5 * step, 1.5 * step + 3, confidence])
-    rows = [(file, 1.5 * n, 1.5 * n + 3, one, score, False, 0) for (file, one, n), score in windows.items()]
+    rows = [
+        (file, 1.5 * n, 1.5 * n + 3, one, score, False, 0, 0) for (file, one, n), score in windows.items()
+    ]
     events = merge_windows(np.array(rows, ROW))[["file", "species", "start_s", "end_s", "confidence"]]
     assert sorted(map(list, events.tolist())) == wanted
 

@@ -13,6 +13,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
+import birdid
 from birdid.errors import UsageError
 from birdid.evidence.rule import open_evidence
 from birdid.models import catalog
@@ -331,7 +332,7 @@ def test_a_dry_run_on_a_terminal_lists_the_sites(season, monkeypatch):
 
 def test_from_python(chorus, capsys):
     steps = []
-    with predict(
+    with birdid.predict(
         chorus.audio,
         model=chorus.model,
         lat=52.1,

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import soundfile
@@ -95,3 +97,35 @@ def test_clips_are_not_mixed_in_with_the_recordings(survey, cli):
     assert cli("export", survey.folder, "-f", "clips", "-o", audio).code == 2
     assert cli("export", survey.folder, "-f", "clips", "-o", audio / "clips").code == 0
     assert find_audio([audio]) == [audio / "card1" / "a.wav"]
+
+
+@pytest.mark.parametrize("format_name", ["clips", "queue"])
+def test_what_is_shared_holds_no_path_or_position_and_still_comes_back(survey, cli, format_name):
+    for folder in ("a", "b"):
+        place = {"site": folder, "latitude": -27.3888, "longitude": 152.8808}
+        survey.add(
+            f"{folder}/REC [-27.3888 152.8808].wav", THREE[:1], samples=SONG, recording_id=folder, **place
+        )
+    survey.export(format_name)
+    for path in filter(Path.is_file, survey.out.rglob("*")):
+        content = path.name.encode() + path.read_bytes()
+        assert not any(
+            secret in content for secret in (b"27.3888", b"152.8808", survey.root.parent.name.encode())
+        )
+
+    if format_name == "clips":
+        (survey.out / "Turdus merula").rename(survey.out / "Positive")
+        returned = survey.root / "Turdus merula"
+        survey.out.rename(returned)
+    else:
+        returned = survey.out / "queue.csv"
+        returned.write_text(returned.read_text("utf-8").replace("merula,,", "merula,y,"), "utf-8")
+    assert cli("import", survey.folder, returned).code == 0
+    survey.export("species")
+    assert survey.rows("species.csv", "site", "status") == [("a", "confirmed"), ("b", "confirmed")]
+
+
+def test_clips_name_the_whole_path_if_asked(survey):
+    path = survey.add("a.wav", THREE[:1], samples=SONG)
+    survey.export("clips", "--full-paths")
+    assert survey.rows("clips.csv", "file") == [(str(path),)]

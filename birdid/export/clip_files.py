@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from birdid.errors import AudioError, BirdidError
-from birdid.evidence.clips import Clip, SpeechScreen, read_clip
+from birdid.evidence.clips import Clip, SpeechScreen, read_clip, shareable_name, without_position
 from birdid.evidence.rows import Detection
+from birdid.export.folder import UNEXPECTED_FOLDER
 from birdid.export.job import Job, each_row
-from birdid.export.naming import UNEXPECTED_FOLDER, safe_name
+from birdid.files import safe_name
 from birdid.parallel import in_order
 from birdid.store.reader import SurveyFile
 from birdid.tables.writer import open_sheet
@@ -27,7 +28,7 @@ PER_SPECIES = 100
 
 
 def write_clips(job: Job, path: Path) -> None:
-    screen, outcome = speech_screen(job), job.outcome
+    screen, summary = speech_screen(job), job.summary
     detections = _all(job) if job.options.per_species == 0 else _best(job)
     withheld = 0
     failures: dict[str, None] = {}
@@ -40,16 +41,16 @@ def write_clips(job: Job, path: Path) -> None:
             else:
                 sheet.write([answer])
                 apart = str(answer[0]).startswith(f"{UNEXPECTED_FOLDER}/")
-                outcome.rows += not apart
-                outcome.unexpected_rows += apart
-    outcome.failures += failures
-    if failures and not outcome.rows + outcome.unexpected_rows + withheld:
+                summary.rows += not apart
+                summary.unexpected_rows += apart
+    summary.failures += failures
+    if failures and not summary.rows + summary.unexpected_rows + withheld:
         # Stopping here keeps the earlier clips when the drive with the audio is merely unplugged.
         raise BirdidError(
-            f"no clip could be read. If the audio has moved, use --audio. {outcome.failures[0]}"
+            f"no clip could be read. If the audio has moved, give `audio=`. {summary.failures[0]}"
         )
     if screen and withheld:
-        outcome.notes.append(
+        summary.notes.append(
             f"{withheld:,} clip(s) withheld: people were heard in them, by {screen.model_name} or in review"
         )
 
@@ -58,7 +59,7 @@ def speech_screen(job: Job) -> SpeechScreen | None:
     try:
         return None if job.options.keep_speech else SpeechScreen(job.evidence)
     except BirdidError as error:
-        raise BirdidError(f"{error}. To export them unscreened, add --keep-speech") from None
+        raise BirdidError(f"{error}. To export them unscreened, add `keep_speech=True`") from None
 
 
 def _detection(job: Job, file: SurveyFile, row: tuple) -> Detection:
@@ -83,8 +84,8 @@ def _best(job: Job) -> Iterator[Detection]:
             (heapq.heappush if len(heap) < most else heapq.heappushpop)(heap, (confidence, -seen, file, row))
     chosen = sorted((entry for heap in heaps.values() for entry in heap), key=lambda entry: -entry[1])
     if len(chosen) < seen:
-        job.outcome.notes.append(
-            f"These are each species' best {most:,}, of {seen:,} detections. For all: --per-species 0"
+        job.summary.notes.append(
+            f"These are each species' best {most:,}, of {seen:,} detections. For all: `per_species=0`"
         )
     for done, (_, _, file, row) in enumerate(chosen):
         job.progress(done, len(chosen))
@@ -103,13 +104,14 @@ def _write_clip(
         return None
     file, start_s, _, species, confidence, unexpected, verdict, _ = detection
     # The file's number in the store tells recordings with the same name apart.
-    name = f"{confidence:.3f}_{safe_name(file.path.stem)}_f{file.id}_{start_s:.3f}s.wav"
+    name = f"{confidence:.3f}_{safe_name(without_position(file.path.stem))}_f{file.id}_{start_s:.3f}s.wav"
     apart = f"{UNEXPECTED_FOLDER}/" if unexpected and not job.options.with_unexpected else ""
     relative = f"{apart}{safe_name(species.scientific_name)}/{name}"
     _write_wav(folder / relative, clip)
+    source = file.file if job.options.full_paths else shareable_name(file)
     return (
-        *(relative, file.file, round(clip.start_s, 3), round(clip.end_s, 3), species.scientific_name),
-        *(species.common_name, confidence, file.site, file.placement.iso_at(clip.start_s)),
+        *(relative, source, round(clip.start_s, 3), round(clip.end_s, 3), species.scientific_name),
+        *(species.common_name, confidence, without_position(file.site), file.context.iso_at(clip.start_s)),
         *(unexpected, verdict),
     )
 

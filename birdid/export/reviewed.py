@@ -1,21 +1,23 @@
-"""The list of species for each site, with what stands behind each."""
+"""What the review comes to: the list of species for each site, and the labels."""
 
 import datetime
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from birdid.evidence import label_set
 from birdid.evidence.cells import Cell, Moment
 from birdid.evidence.rows import STATUSES
 from birdid.evidence.rule import Evidence
+from birdid.export.folder import UNEXPECTED_FOLDER
 from birdid.export.job import Job
-from birdid.export.naming import UNEXPECTED_FOLDER
 from birdid.tables.writer import write_csv
 
-COLUMNS = (
-    *("site", "scientific_name", "common_name", "status", "detections", "right", "wrong"),
-    *("best_confidence", "first", "last", "unsure", "unexpected", "threshold"),
-)
+SPECIES_COLUMNS: dict[str, type] = {
+    **{"site": str, "scientific_name": str, "common_name": str, "status": str, "detections": int},
+    **{"right": int, "wrong": int, "best_confidence": float, "first": str, "last": str, "unsure": int},
+    **{"unexpected": bool, "threshold": float},
+}
 
 
 def species_rows(evidence: Evidence, cells: Iterable[Cell], cutoffs: list[float]) -> Iterator[tuple]:
@@ -30,26 +32,40 @@ def species_rows(evidence: Evidence, cells: Iterable[Cell], cutoffs: list[float]
         )
 
 
-def write_species(job: Job, path: Path) -> None:
+def species_lists(job: Job) -> tuple[list[tuple], list[tuple]]:
+    """The rows of the list, and those of species that are set apart as unexpected."""
     cells, cutoffs = job.evidence.cells(job.only), job.evidence.cutoffs(job.only).tolist()
     sites = {site: place for place, site in enumerate(dict.fromkeys(cell.site for cell in cells))}
     cells.sort(key=lambda cell: (sites[cell.site], STATUSES.index(cell.status)))
     apart = [] if job.options.with_unexpected else [cell for cell in cells if cell.only_unexpected]
     listed = [cell for cell in cells if not (apart and cell.only_unexpected)]
-    write_csv(path, COLUMNS, species_rows(job.evidence, listed, cutoffs))
-    if apart:
-        write_csv(
-            path.parent / UNEXPECTED_FOLDER / path.name, COLUMNS, species_rows(job.evidence, apart, cutoffs)
-        )
-    job.outcome.rows, job.outcome.unexpected_rows = len(listed), len(apart)
     counts = Counter(cell.status for cell in listed)
     if listed:
-        job.outcome.notes.append(", ".join(f"{counts[status]:,} {status}" for status in STATUSES))
+        job.summary.notes.append(", ".join(f"{counts[status]:,} {status}" for status in STATUSES))
     if counts["unchecked"]:
-        job.outcome.notes.append(f"To check what only the model says: birdid review {job.results.folder}")
+        job.summary.notes.append(f"To check what only the model says: birdid review {job.results.folder}")
+    return list(species_rows(job.evidence, listed, cutoffs)), list(species_rows(job.evidence, apart, cutoffs))
+
+
+def write_species(job: Job, path: Path) -> None:
+    listed, apart = species_lists(job)
+    write_csv(path, SPECIES_COLUMNS, listed)
+    if apart:
+        write_csv(path.parent / UNEXPECTED_FOLDER / path.name, SPECIES_COLUMNS, apart)
+    job.summary.rows, job.summary.unexpected_rows = len(listed), len(apart)
 
 
 def _iso(moment: Moment) -> str:
     if isinstance(moment, datetime.datetime):
         return moment.isoformat(timespec="seconds")
     return moment.isoformat() if moment else ""
+
+
+def write_labels(job: Job, path: Path) -> None:
+    rows = list(label_set.label_rows(job.evidence, job.only))
+    write_csv(path, label_set.COLUMNS, rows)
+    job.summary.rows = len(rows)
+    if not job.evidence.labels():
+        job.summary.notes.append(
+            f"There are no verdicts yet. Give some with: birdid review {job.results.folder}"
+        )
