@@ -2,9 +2,9 @@
 
     python benchmarks/report.py [--detections 1000000] [--species 150] [--keep FOLDER]
 
-The scores are drawn at random and written straight into a results folder. A file that gives a clip gets
-synthetic song in noise; the others are never opened and need not exist. Opening the page is timed where
-`chromium` and playwright are installed.
+The scores and verdicts are drawn at random and written straight into a results folder. A file that gives a
+clip gets synthetic song in noise; the others are never opened and need not exist. Opening the page is timed
+where `chromium` and playwright are installed.
 """
 
 import argparse
@@ -15,22 +15,25 @@ import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import soundfile
 
+from birdid.evidence import queues
+from birdid.evidence.rows import Detection
+from birdid.evidence.rule import open_evidence
 from birdid.files import fingerprint
 from birdid.models.card import Card, PlaceMember
 from birdid.report.effort import Effort
-from birdid.report.tally import Tally
+from birdid.report.findings import Findings
 from birdid.sites.context import RecordingContext
 from birdid.sites.zones import zone_named
-from birdid.store.reader import Filter, open_results
-from birdid.store.scores import PLACED, RANK, SCORE, Entry, Settings, Store
+from birdid.store.labels import Label, Picked
+from birdid.store.reader import Filter, Results, open_results
+from birdid.store.scores import RANK, Entry, Settings, Store, new_scores
+from birdid.store.species_index import update_index
 from birdid.taxonomy.names import identify
 from birdid.taxonomy.species import HUMAN_SPEECH, Species
 
@@ -82,14 +85,15 @@ def write_season(folder: Path, detections: int, species: list[Species]) -> None:
             start = start.replace(tzinfo=datetime.timezone(zone_named(ZONE).utcoffset(start)))
             at = RecordingContext(SITES[site[file]], start, start.date(), start.time(), ZONE, 52.1, 4.5)
             path = folder.parent / "audio" / at.site / f"{start:%Y%m%d_%H%M%S}.wav"
-            entry = Entry(None, str(path), key=str(file), status="ok", placement=msgspec.json.encode(at))
-            entry.duration_s, entry.sample_rate, entry.channels = FILE_S, RATE, 1
+            entry = Entry(0, str(path), recording_id=str(file), status="ok")
+            entry.context, entry.duration_s, entry.sample_rate, entry.channels = at, FILE_S, RATE, 1
             store.save(entry)
             scores = draw_scores(random, rates[file])
-            store.save_scores(entry, scores, np.empty(0, RANK))
-            placed = np.empty(len(scores), PLACED)
-            placed["confidence"], placed["expected"] = scores["confidence"], ~unexpected[scores["species"]]
-            store.save_placed(entry, placed)
+            scores["range_score"] = ~unexpected[scores["species"]]
+            store.save_scores(entry.id, scores, np.empty(0, RANK))
+    with store.transaction():
+        store.save_order(*Results(store).order)
+    update_index(store)
     store.close()
 
 
@@ -97,14 +101,32 @@ def draw_scores(random: np.random.Generator, rates: np.ndarray) -> np.ndarray:
     """As many again lie under the threshold."""
     windows = FILE_S // WINDOW_S
     window, species = np.nonzero(random.random((windows, len(rates))) < 2 * rates / windows)
-    scores = np.empty(len(window), SCORE)
-    scores["start_ms"], scores["end_ms"] = window * WINDOW_S * 1000, (window + 1) * WINDOW_S * 1000
     clear, faint = 0.25 + 0.75 * random.beta(0.8, 1.6, len(window)), random.uniform(0.01, 0.24, len(window))
-    scores["species"], scores["confidence"] = (
-        species,
-        np.where(random.random(len(window)) < 0.5, clear, faint),
-    )
-    return scores
+    confidence = np.where(random.random(len(window)) < 0.5, clear, faint)
+    return new_scores(window * WINDOW_S * 1000, (window + 1) * WINDOW_S * 1000, species, confidence)
+
+
+def review(folder: Path, species: list[Species]) -> None:
+    """A sample of the commonest species, and most of the best clips of three in four."""
+    random = np.random.default_rng(0)
+
+    def answer(clip: Detection, picked: Picked) -> Label:
+        is_right = clip.species != species[-1] and random.random() < 0.4 + clip.confidence * 0.7
+        return Label(
+            recording_id=clip.file.recording_id,
+            start_s=clip.start_s,
+            end_s=clip.end_s,
+            species=clip.species,
+            verdict="right" if is_right else "wrong",
+            picked=picked,
+        )
+
+    species = species[: len(species) * 3 // 4]
+    with open_evidence(folder) as evidence:
+        best = queues.confirm(evidence, Filter(species=species))
+        evidence.add([answer(clip, "confirm") for clip in best if random.random() < 0.7])
+        for one in species[:12] + species[-1:]:
+            evidence.add([answer(clip, "sample") for clip in queues.sample(evidence, one, 30)])
 
 
 def song(species: int, seed: int) -> np.ndarray:
@@ -122,9 +144,9 @@ def song(species: int, seed: int) -> np.ndarray:
 
 def write_audio(folder: Path, each: int = 3) -> None:
     """Sparse files, which take room only for the windows that the report will show."""
-    with open_results(folder) as results:
-        tally = Tally(results, Filter(), Effort(results.files))
-        for found in tally.expected + tally.unexpected:
+    with open_evidence(folder) as evidence:
+        results, findings = evidence.results, Findings(evidence, Filter(), Effort(evidence))
+        for found in findings.expected + findings.unexpected:
             for detection in found.candidates[:each]:
                 path = detection.file.path
                 if not path.exists():
@@ -133,9 +155,9 @@ def write_audio(folder: Path, each: int = 3) -> None:
                         sound.truncate(FILE_S * RATE)
                 with soundfile.SoundFile(path, "r+") as sound:
                     sound.seek(round(detection.start_s * RATE))
-                    sound.write(song(found.species_index, detection.file.id))
+                    sound.write(song(found.index, detection.file.id))
         with results.store.transaction():
-            for entry in results.store.entries():
+            for entry in list(results.store.entries()):
                 entry.fingerprint = fingerprint(entry.path)
                 results.store.save(entry)
 
@@ -152,16 +174,6 @@ def seconds_to_open(page: Path) -> str:
         tab.goto(page.as_uri())
         tab.evaluate("new Promise(drawn => requestAnimationFrame(() => setTimeout(drawn)))")
         return f"{time.perf_counter() - began:.2f}"
-
-
-def seconds_to_review(folder: Path) -> float:
-    """From starting `birdid review` until its page has been served."""
-    began = time.perf_counter()
-    command = [sys.executable, "-m", "birdid", "review", folder, "--no-browser"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
-        urllib.request.urlopen(server.stdout.readline().split()[-1]).read()
-        server.terminate()
-    return time.perf_counter() - began
 
 
 def measure(folder: Path, species: int) -> None:
@@ -181,10 +193,10 @@ def measure(folder: Path, species: int) -> None:
         "Files": f"{files:,}",
         "Species": str(species),
         "`report` (s)": f"{wall_s:.1f}",
+        "CPU (s)": f"{usage.ru_utime + usage.ru_stime:.1f}",
         "MB": f"{peak_mb:.0f}",
         "Page (MB)": f"{page.stat().st_size / 1e6:.1f}",
         "Opens in (s)": seconds_to_open(page),
-        "`review` starts in (s)": f"{seconds_to_review(folder):.1f}",
     }
     for cells in (row, ["---"] * len(row), row.values()):
         print(f"| {' | '.join(cells)} |")
@@ -192,6 +204,7 @@ def measure(folder: Path, species: int) -> None:
 
 def make(folder: Path, detections: int, species: int) -> None:
     write_season(folder, detections, some_species(species))
+    review(folder, some_species(species))
     write_audio(folder)
 
 

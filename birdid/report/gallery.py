@@ -14,9 +14,10 @@ from birdid.report.charts import Tick, ticks_between
 from birdid.store.reader import Results
 
 _MARKUP_BYTES = 2000
+_LONGEST_S = 10
 
 
-class Axes(NamedTuple):
+class ClipAxes(NamedTuple):
     seconds: list[Tick]
     """From the start of the clip."""
     kilohertz: list[Tick]
@@ -25,18 +26,18 @@ class Axes(NamedTuple):
     after: float
 
 
-def axes(clip: Clip, detection: Detection) -> Axes:
+def _axes(clip: Clip, detection: Detection) -> ClipAxes:
     length_s = clip.end_s - clip.start_s
     before, after = (
         max(s, 0) / length_s for s in (detection.start_s - clip.start_s, clip.end_s - detection.end_s)
     )
     kilohertz = ticks_between(0, media.top_hz(clip) / 1000, 6)
-    return Axes(ticks_between(0, length_s, 7), kilohertz, round(before * 100, 2), round(after * 100, 2))
+    return ClipAxes(ticks_between(0, length_s, 7), kilohertz, round(before * 100, 2), round(after * 100, 2))
 
 
-class Exhibit(NamedTuple):
+class ShownClip(NamedTuple):
     detection: Detection
-    axes: Axes
+    axes: ClipAxes
     picture: bytes
     sound: bytes
 
@@ -59,28 +60,28 @@ class Gallery:
         each: int,
         budget: int,
         progress: Progress,
-    ) -> list[list[Exhibit]]:
+    ) -> list[list[ShownClip]]:
         """Every species gets its first clip before any gets a second."""
-        sources = [self._exhibits(own) for own in candidates]
-        shown: list[list[Exhibit]] = [[] for _ in candidates]
+        sources = [self._clips(own) for own in candidates]
+        shown: list[list[ShownClip]] = [[] for _ in candidates]
         for turn in range(each):
-            for place, exhibit in enumerate(in_order(lambda source: next(source, None), sources)):
+            for place, clip in enumerate(in_order(lambda source: next(source, None), sources)):
                 progress(turn * len(sources) + place, each * len(sources))
-                if exhibit:
-                    budget -= exhibit.page_bytes
+                if clip:
+                    budget -= clip.page_bytes
                     if budget < 0:
                         self.is_full = True
                         return shown
-                    shown[place].append(exhibit)
+                    shown[place].append(clip)
         return shown
 
-    def _exhibits(self, candidates: list[Detection]) -> Iterator[Exhibit]:
+    def _clips(self, candidates: list[Detection]) -> Iterator[ShownClip]:
         taken: list[Detection] = []
         for detection in candidates:
             if any(_overlap(detection, other) for other in taken):
                 continue
             try:
-                clip = read_clip(self.results, detection)
+                clip = self._read(detection)
             except AudioError as error:
                 self.failures[str(error)] = None
                 continue
@@ -89,7 +90,14 @@ class Gallery:
                 continue
             taken.append(detection)
             picture = media.spectrogram(clip, width=480, quality=40)
-            yield Exhibit(detection, axes(clip, detection), picture, media.mp3(clip))
+            yield ShownClip(detection, _axes(clip, detection), picture, media.mp3(clip))
+
+    def _read(self, detection: Detection) -> Clip:
+        """What a person drew may be a click or a whole chorus, so it is padded or cut."""
+        length_s = detection.end_s - detection.start_s
+        pad_s = max(self.results.card.window_s - length_s, 0) / 2 if detection.verdict == "right" else 0
+        end_s = detection.start_s + min(length_s, max(_LONGEST_S, self.results.card.window_s))
+        return read_clip(self.results, detection._replace(end_s=end_s), pad_s)
 
 
 def _overlap(one: Detection, other: Detection) -> bool:

@@ -1,82 +1,107 @@
 """The report: one page that needs nothing else."""
 
 import datetime
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from birdid.errors import BirdidError, UsageError
+from birdid.evidence.cells import Cell
 from birdid.evidence.clips import SpeechScreen
 from birdid.evidence.counts import best_score
 from birdid.evidence.rule import Evidence
 from birdid.progress import Progress, no_progress
-from birdid.report import health
-from birdid.report.activity import Activity, hour_ticks
+from birdid.report import charts, methods
 from birdid.report.effort import Effort
-from birdid.report.gallery import Exhibit, Gallery
+from birdid.report.figures import FULL, PHONE, Figures, in_parts, write_figures
+from birdid.report.findings import Findings, SiteList, SpeciesSummary
+from birdid.report.gallery import Gallery, ShownClip
+from birdid.report.health import Health
+from birdid.report.privacy import PublicNames
 from birdid.report.rendering import render, write_page
-from birdid.report.support import Supports
-from birdid.report.tally import Tally
 from birdid.sites.sun import sun_times
 from birdid.store.reader import Filter
 from birdid.store.thresholds import check_kept
+from birdid.taxonomy.ebird import name_key
+from birdid.taxonomy.search import search_keys
 
 PAGE_NAME = "report.html"
 MOST_BYTES = 14_000_000
 """Mail makes an attachment a third larger, and many servers refuse 20 MB."""
+MOST_SPECIES = 1000
 MOST_ACCOUNTS = 300
 MOST_UNEXPECTED_ACCOUNTS = 50
-MOST_ROWS = 1000
-MOST_SITES = 300
+MOST_LIST_ROWS = 10_000
+MOST_COMPARED_SITES = 60
+MOST_COMPARED_CELLS = 6000
+MOST_RECORDERS = 300
 MOST_TROUBLES = 200
 
+_SITES_ACROSS = 10
+"""So many fit the width of a sheet of paper."""
 
-class Options(NamedTuple):
+
+class ReportOptions(NamedTuple):
     title: str | None = None
     min_confidence: float | None = None
     clips: int = 3
     """The most for each species."""
     keep_speech: bool = False
+    exact_positions: bool = False
+    figures: Path | None = None
+    """A folder for every chart as SVG, and its numbers as CSV."""
 
 
 @dataclass
-class Outcome:
+class WrittenReport:
     path: Path
     species: int
+    confirmed: int
     clips: int = 0
+    charts: int = 0
+    """In the folder of figures."""
     notes: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     """Why clips are missing."""
 
 
+class Comparison(NamedTuple):
+    """Species by some of the sites."""
+
+    sites: list[SiteList]
+    rows: list[tuple[SpeciesSummary, list[Cell | None]]]
+    is_whole: bool
+
+
 def write_report(
     evidence: Evidence,
     output: str | Path | None = None,
-    options: Options = Options(),  # noqa: B008 (immutable)
+    options: ReportOptions = ReportOptions(),  # noqa: B008 (immutable)
     progress: Progress = no_progress,
-) -> Outcome:
+) -> WrittenReport:
     """`output` is an .html file, or a folder. By default: the results folder."""
     results = evidence.results
     path = _page_path(Path(output or results.folder or "."))
+    if options.figures and options.figures.is_file():
+        raise UsageError(f"{options.figures} is a file. Name a folder for the figures")
     check_kept(options.min_confidence, results.settings.floor)
-    only = Filter(min_confidence=options.min_confidence)
-    effort = Effort(results.files)
-    tally = Tally(evidence, only, effort)
-    outcome = Outcome(path, len(tally.expected), notes=evidence.caveats())
-    accounts = tally.expected[:MOST_ACCOUNTS] + tally.unexpected[:MOST_UNEXPECTED_ACCOUNTS]
-    values = _values(evidence, only, effort, tally) | {"options": options, "accounts": accounts}
+    values = _values(evidence, options)
+    accounts, statuses = values["accounts"], values["statuses"]
+    written = WrittenReport(path, statuses.total(), statuses["confirmed"], notes=evidence.caveats())
 
     gallery = None
-    exhibits: list[list[Exhibit]] = [[] for _ in accounts]
-    if accounts and options.clips and (gallery := _gallery(evidence, options, outcome)):
-        bare = render("report.html", gallery=gallery, exhibits=exhibits, **values)
+    clips: list[list[ShownClip]] = [[] for _ in accounts]
+    if accounts and options.clips and (gallery := _gallery(evidence, options, written)):
+        bare = render("report.html", gallery=gallery, clips=clips, **values)
         budget = MOST_BYTES - len(bare.encode(errors="replace"))
-        exhibits = gallery.fill([one.candidates for one in accounts], options.clips, budget, progress)
-        _account_for(gallery, outcome)
-    outcome.clips = sum(map(len, exhibits))
-    write_page(path, render("report.html", gallery=gallery, exhibits=exhibits, **values))
-    return outcome
+        clips = gallery.fill([one.candidates for one, _ in accounts], options.clips, budget, progress)
+        _account_for(gallery, written)
+    written.clips = sum(map(len, clips))
+    write_page(path, render("report.html", gallery=gallery, clips=clips, **values))
+    if options.figures:
+        figures = values["figures"].everything(values["health"].recorders)
+        written.charts = write_figures(options.figures, figures)
+    return written
 
 
 def _page_path(output: Path) -> Path:
@@ -87,53 +112,113 @@ def _page_path(output: Path) -> Path:
     return output
 
 
-def _gallery(evidence: Evidence, options: Options, outcome: Outcome) -> Gallery | None:
+def _gallery(evidence: Evidence, options: ReportOptions, written: WrittenReport) -> Gallery | None:
     try:
         return Gallery(evidence.results, None if options.keep_speech else SpeechScreen(evidence))
     except BirdidError as error:
-        outcome.failures.append(
-            f"The report has no clips: {error}. To have them unscreened, add --keep-speech"
-        )
+        advice = "To have them unscreened, give `keep_speech=`"
+        written.failures.append(f"The report has no clips: {error}. {advice}")
         return None
 
 
-def _account_for(gallery: Gallery, outcome: Outcome) -> None:
+def _account_for(gallery: Gallery, written: WrittenReport) -> None:
     if gallery.withheld:
-        outcome.notes.append(
+        written.notes.append(
             f"{len(gallery.withheld):,} clip(s) withheld, because people can be heard in them"
         )
     if gallery.is_full:
-        outcome.notes.append(f"Some clips were left out, to stay under {MOST_BYTES / 1e6:g} MB")
+        written.notes.append(f"Some clips were left out, to stay under {MOST_BYTES / 1e6:g} MB")
     if gallery.failures:
-        advice = "Clips are missing where the audio cannot be read. If it has moved, use --audio"
-        outcome.failures += [advice, *sorted(gallery.failures)]
+        advice = "Clips are missing where the audio cannot be read. If it has moved, give `audio=`"
+        written.failures += [advice, *sorted(gallery.failures)]
 
 
-def _values(evidence: Evidence, only: Filter, effort: Effort, tally: Tally) -> dict[str, Any]:
-    results = evidence.results
-    files, troubles = results.files, health.troubles(results.files)
-    sun = sun_times((file.context, file.duration_s) for file in files)
+def _values(evidence: Evidence, options: ReportOptions) -> dict[str, Any]:
+    results, effort = evidence.results, Effort(evidence)
+    names = PublicNames(results, effort.sites, options.exact_positions)
+    findings = Findings(evidence, Filter(min_confidence=options.min_confidence), effort)
+    # A season of sunrises gives a position away as exactly as it was computed from.
+    recordings = ((file.context, file.duration_s) for file in effort.files)
+    sun = sun_times(recordings, decimals=1 if options.exact_positions else 0)
+    figures = Figures(findings, effort, sun, names)
+    health = Health(effort, evidence.local_starts, names)
+    summaries = findings.expected + findings.unexpected
+    unexpected = [one for one in findings.unexpected if one.detections]
+    accounts = findings.detected[:MOST_ACCOUNTS] + unexpected[:MOST_UNEXPECTED_ACCOUNTS]
+    # Of too many recorders, those that need a look are shown.
+    shown = sorted(enumerate(health.recorders), key=lambda pair: pair[1].state == "working")[:MOST_RECORDERS]
     return {
+        "options": options,
         "card": results.card,
-        "caveats": evidence.caveats(),
         "settings": results.settings,
-        "known": int(results.counted().sum()),
+        "caveats": evidence.caveats(),
         "today": datetime.date.today(),
-        "files": files,
         "effort": effort,
-        "tally": tally,
-        "evidence": Supports(evidence, only),
+        "names": names,
+        "positions": _positions(evidence) if options.exact_positions else {},
+        "findings": findings,
+        "statuses": findings.statuses(),
+        "index_of": evidence.species_index,
+        "search_keys": {one.index: _search_keys(one) for one in summaries},
+        "lists": _shortened(findings.lists),
+        "comparisons": _comparisons(findings),
+        "accounts": [(one, figures.of_species(one)) for one in accounts],
+        "linked": {(one.index, one.unexpected) for one in accounts},
+        "all_accounts": len(findings.detected) + len(unexpected),
+        "figures": figures,
         "sun": sun,
-        "activity": Activity(effort, sun),
-        "hour_ticks": hour_ticks,
-        "sites": health.sites(effort, troubles, MOST_SITES),
-        "troubles": troubles[:MOST_TROUBLES],
-        "trouble_counts": Counter(trouble.kind for trouble in troubles),
-        "most_rows": MOST_ROWS,
-        "undated": sum(file.placement.date is None for file in files),
-        "untimed": sum(file.placement.time is None and file.start_time is None for file in files),
-        "in_utc": sum(file.placement.only_utc for file in files),
-        "placed": sum(file.latitude is not None for file in files),
-        "sample_rates": sorted({file.sample_rate for file in files} - {0}),
-        "nearest": None if tally.expected or tally.unexpected else best_score(evidence),
+        "health": health,
+        "recorders": [recorder for _, recorder in sorted(shown, key=lambda pair: pair[0])],
+        "duplicates": len(results.duplicates),
+        "methods": methods.paragraphs(
+            evidence, effort, findings.calibrations.values(), options.min_confidence
+        ),
+        "known": int(results.counted().sum()),
+        "nearest": None if summaries else best_score(evidence),
+        "colours": charts.COLOURS.values(),
+        "widths": {"full": FULL, "phone": PHONE},
+        "most": {
+            "species": MOST_SPECIES,
+            "seasons": MOST_ACCOUNTS,
+            "curves": MOST_COMPARED_SITES,
+            "troubles": MOST_TROUBLES,
+            "citations": methods.MOST_CITATIONS,
+        },
     }
+
+
+def _search_keys(one: SpeciesSummary) -> list[str]:
+    """Also both names as one, as BirdNET's labels have them."""
+    return [*search_keys(one.species), name_key(one.species.scientific_name + one.species.common_name)]
+
+
+def _positions(evidence: Evidence) -> dict[str, tuple[float | None, float | None]]:
+    """Each site's own, or else that of its first file with one."""
+    places = [(file.site_or_folder, file.latitude, file.longitude) for file in evidence.results.files[::-1]]
+    places += [(site.name, site.latitude, site.longitude) for site in evidence.results.sites()]
+    return {site: (latitude, longitude) for site, latitude, longitude in places if latitude is not None}
+
+
+def _shortened(lists: list[SiteList]) -> list[tuple[SiteList, SiteList]]:
+    """Each list whole, and as it is shown. The longest lose their last rows, which have the least support."""
+    lengths = [len(site.cells) for site in lists]
+    most = max(lengths, default=0)
+    while sum(min(length, most) for length in lengths) > MOST_LIST_ROWS:
+        most -= 1
+    return [(site, site._replace(cells=site.cells[:most])) for site in lists]
+
+
+def _comparisons(findings: Findings) -> list[Comparison]:
+    if len(findings.lists) < 2 or not findings.expected:
+        return []
+    most_recorded = sorted(findings.lists, key=lambda site: -site.seconds)[:MOST_COMPARED_SITES]
+    chosen = {site.site for site in most_recorded}
+    lists = [site for site in findings.lists if site.site in chosen]
+    species = findings.expected[: MOST_COMPARED_CELLS // len(lists)]
+    is_whole = len(lists) == len(findings.lists) and len(species) == len(findings.expected)
+    comparisons = []
+    for sites in in_parts(lists, _SITES_ACROSS):
+        cells = [{cell.species.scientific_name: cell for cell in site.cells} for site in sites]
+        rows = [(one, [own.get(one.species.scientific_name) for own in cells]) for one in species]
+        comparisons.append(Comparison(list(sites), [row for row in rows if any(row[1])], is_whole))
+    return comparisons

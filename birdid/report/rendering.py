@@ -28,11 +28,17 @@ def duration_text(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds >= 120 else f"{seconds:.0f} s"
 
 
+def percent_text(share: float) -> str:
+    return f"{share * 100:.3g}%"
+
+
 @cache
 def environment() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("birdid.report"),
         autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
         # A file's name need not be valid text.
         finalize=lambda value: value.encode(errors="replace").decode() if type(value) is str else value,
@@ -45,7 +51,7 @@ def environment() -> jinja2.Environment:
         "counted": counted,
         "number": "{:,}".format,
         "short": "{:g}".format,
-        "percent": lambda share: f"{share * 100:.3g}%",
+        "percent": percent_text,
         "data_url": lambda data, kind: f"data:{kind};base64,{base64.b64encode(data).decode()}",
     }
     return templates

@@ -27,8 +27,8 @@ def _plot(one: SpeciesCalibration) -> dict[str, str]:
     """Paths in a square of 100, with the score across and the chance of being right upward."""
     scores, is_right, _ = one.sample
     paths = {
-        "right": charts.rug(scores[is_right] * 100, 0, 6),
-        "wrong": charts.rug(scores[~is_right] * 100, 94, 6),
+        "right": _rug(scores[is_right] * 100, 0, 6),
+        "wrong": _rug(scores[~is_right] * 100, 94, 6),
     }
     if one.fit.curves is not None:
         across = np.linspace(scores.min(), scores.max(), 50)
@@ -37,3 +37,7 @@ def _plot(one: SpeciesCalibration) -> dict[str, str]:
         paths["curve"] = charts.line(across * 100, 100 - chances.mean(0) * 100)
         paths["band"] = charts.line(np.r_[across, across[::-1]] * 100, 100 - np.r_[low, high[::-1]] * 100)
     return paths
+
+
+def _rug(across: np.ndarray, top: float, height: float) -> str:
+    return "".join(f"M{x:g} {top}v{height}" for x in np.unique(across.round(1)))

@@ -27,14 +27,13 @@ class Sun(NamedTuple):
     """Found from the position, for recordings that were stored without a zone."""
 
 
-def daylight(context: RecordingContext, day: datetime.date) -> Daylight:
-    """At the recording's position, on a local day."""
+def daylight(context: RecordingContext, day: datetime.date, decimals: int = 1) -> Daylight:
+    """On a local day, at the recording's rounded position. A tenth of a degree moves it by under a minute."""
     latitude, longitude = context.latitude, context.longitude
     if latitude is None or longitude is None:
         return Daylight()
     zone = _own_zone(context) or zone_named(zone_at(latitude, longitude))
-    # A tenth of a degree moves the sun by under a minute.
-    return _daylight(round(latitude, 1), round(longitude, 1), zone, day)
+    return _daylight(round(latitude, decimals), round(longitude, decimals), zone, day)
 
 
 def _own_zone(context: RecordingContext) -> datetime.tzinfo | None:
@@ -50,7 +49,7 @@ def _daylight(latitude: float, longitude: float, zone: datetime.tzinfo, day: dat
     return Daylight(**moments)
 
 
-def sun_times(recordings: Iterable[tuple[RecordingContext, float]]) -> Sun:
+def sun_times(recordings: Iterable[tuple[RecordingContext, float]], decimals: int = 1) -> Sun:
     """For all the days of the recordings, each given with its length in seconds."""
     rises, sets, assumed = set[tuple[int, float]](), set[tuple[int, float]](), set()
     for context, duration_s in recordings:
@@ -60,7 +59,7 @@ def sun_times(recordings: Iterable[tuple[RecordingContext, float]]) -> Sun:
             assumed.add(zone_at(context.latitude, context.longitude))
         last = context.date_at(duration_s) or context.start
         for day in range(context.start.toordinal(), last.toordinal() + 1):
-            moments = daylight(context, datetime.date.fromordinal(day))
+            moments = daylight(context, datetime.date.fromordinal(day), decimals)
             for moment, found in zip(moments, (rises, sets), strict=True):
                 if moment:
                     found.add((day, moment.hour + moment.minute / 60))

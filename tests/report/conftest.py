@@ -1,7 +1,6 @@
 import re
 from html import unescape
 
-import numpy as np
 import pytest
 
 from birdid.taxonomy.species import HUMAN_SPEECH, Species
@@ -13,15 +12,12 @@ TIT = Species("Parus <i>major</i>", f"Mésange {MARKUP}")
 
 def text_of(page):
     """What a reader sees, with a single space between any two pieces."""
-    page = re.sub(r"<(style|script)>.*?</\1>", "", page, flags=re.DOTALL)
+    page = re.sub(r"<(style|script|svg)\b.*?</\1>", "", page, flags=re.DOTALL)
     return " ".join(unescape(re.sub(r"<[^>]*>", " ", page)).split())
 
 
-def drawn_verdicts(random, count, level=1.0, slope=1.5):
-    """Scores as a model gives them, the true chance that each is right, and whether it is."""
-    scores = (0.25 + 0.74 * random.beta(0.8, 1.6, count)).round(4)
-    chances = 1 / (1 + np.exp(-level - slope * np.log(scores / (1 - scores))))
-    return scores, chances, random.random(count) < chances
+def section(page, name):
+    return text_of(re.search(f'<section id="{name}">.*?</section>', page, re.DOTALL)[0])
 
 
 @pytest.fixture

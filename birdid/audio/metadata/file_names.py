@@ -272,6 +272,11 @@ def _offset(text: str) -> str | None:
     return text if found and found.utcoffset(None) >= datetime.timedelta(hours=-12) else None
 
 
+def states_position(name: str) -> bool:
+    """Of a file, a folder or a site. A suffix such as `.wav` may follow it."""
+    return _position(re.sub(r"\.[A-Za-z]\w*$", "", name)).latitude is not None
+
+
 def _position(text: str) -> SourceMetadata:
     if not re.search(r"\d[.°]\s?\d|[+-]\d\d?[+-]\d{3}", text):
         return SourceMetadata()
