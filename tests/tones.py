@@ -22,6 +22,14 @@ def tone(species, seconds=3.0, rate=16_000, start_s=0.0, end_s=None, level=0.3):
     return (level * np.sin(2 * np.pi * HERTZ[species] * times) * sounding + noise).astype(np.float32)
 
 
+def tones_in_turn(pitches, seed=0, rate=16_000):
+    """3 s of each pitch, or of each tuple of them together, in faint noise. 0 is quiet."""
+    rng, times = np.random.default_rng(seed), np.arange(3 * rate) / rate
+    waves = [np.sin(2 * np.pi * np.outer(hertz, times)).sum(axis=0) for hertz in pitches]
+    sound = np.concatenate([rng.uniform(0.15, 0.22) * wave for wave in waves])
+    return (sound + rng.normal(0, 1e-3, len(sound))).astype(np.float32)
+
+
 def small_graph(nodes, input_rank, outputs, **constants):
     graph = helper.make_graph(
         [helper.make_node(kind, inputs, [output], **options) for kind, inputs, output, options in nodes],

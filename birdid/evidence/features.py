@@ -6,8 +6,16 @@ from birdid.store.learned import LEAST_LENGTH
 
 _DAMPING = 15
 """Whitening is light: it evens out only directions that vary this many times as much as the average one."""
-_CENTRE_PRIOR = 4
-"""As if this many windows lay at zero, so that the few windows of a tiny survey do not cancel out."""
+_UNWHITENED_SHARE = 0.4
+_DECOY_SHARE = 0.25
+"""These two keep a sound that fills the survey, such as a chorus of frogs, from becoming its background."""
+_FEWEST_DECOYS = 128
+
+
+def decoys(roots: np.ndarray, count: int) -> np.ndarray:
+    """Real embeddings with their numbers shuffled. They stand in for all the sounds that are not there."""
+    rng = np.random.default_rng(0)
+    return rng.permuted(rng.choice(roots, count), axis=1)
 
 
 class FeatureSpace:
@@ -18,13 +26,14 @@ class FeatureSpace:
 
     def __init__(self, background: np.ndarray) -> None:
         """`background` holds the square roots of some windows' embeddings."""
-        self.centre = (background.sum(axis=0) / (len(background) + _CENTRE_PRIOR)).astype(np.float32)
-        features = self.features(background)
-        size = len(self.centre)
+        count = max(round(_DECOY_SHARE * len(background)), _FEWEST_DECOYS)
+        background = np.vstack([background, decoys(background, count)])
+        self.centre = background.mean(axis=0)
+        features, identity = self.features(background), np.eye(len(self.centre), dtype=np.float32)
         scatter = features.T @ features / len(features)
-        damped = scatter + np.float32(_DAMPING / size) * np.eye(size, dtype=np.float32)
-        whitening = np.linalg.inv(np.linalg.cholesky(damped)).T
-        self.whitening = whitening / np.sqrt(np.vdot(whitening, scatter @ whitening))
+        inverse = np.linalg.inv(scatter + _DAMPING / len(identity) * identity)
+        inverse /= np.vdot(inverse, scatter) or 1
+        self.whitening = np.linalg.cholesky((1 - _UNWHITENED_SHARE) * inverse + _UNWHITENED_SHARE * identity)
         """Features times this have a length of about 1, and their dot product is their likeness."""
 
     def features(self, roots: np.ndarray) -> np.ndarray:

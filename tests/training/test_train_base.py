@@ -1,18 +1,17 @@
 import csv
 import io
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import soundfile
-from birdid.training.transfer.check import Check
-from birdid.training.transfer.teach import teach
 from msgspec.structs import replace
 
 from birdid.audio.find import find_audio
 from birdid.datasets.dataset import read_dataset
 from birdid.datasets.recording import Dataset
-from birdid.errors import BirdidError
 from birdid.inference import pipeline
 from birdid.inference.scorer import Scorer
 from birdid.models.builder import Builder
@@ -21,10 +20,9 @@ from birdid.models.file import write_model
 from birdid.models.model import Model
 from birdid.models.prior import is_expected
 from birdid.tables.time_and_place import Metadata
-from birdid.training.transfer import hearing
-from birdid.training.transfer.fit import Lesson
+from birdid.training.transfer.train_base import train_base
 from tests.birdnet import birdnet, birdnet_files  # noqa: F401
-from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, HERTZ, tone_model
+from tests.tones import BLACKBIRD, GREAT_TIT, HERTZ, tone_model
 
 WREN_HZ, DIALECT_HZ = 5000, 2500
 
@@ -54,8 +52,8 @@ def heard(model, hertz):
 
 @pytest.fixture(autouse=True)
 def birdid_home(tmp_path_factory, monkeypatch):
-    """One for all of these tests, so that the made-up noise is heard once for each model."""
-    monkeypatch.setenv("BIRDID_HOME", str(tmp_path_factory.getbasetemp() / "teaching"))
+    """One for all of these tests, so that the made-up noise is analysed once for each model."""
+    monkeypatch.setenv("BIRDID_HOME", str(tmp_path_factory.getbasetemp() / "train-base"))
 
 
 @pytest.fixture
@@ -73,9 +71,9 @@ def folders(tmp_path):
 @pytest.fixture
 def run(cli, base, tmp_path):
     def run(data, *options, base=base):
-        output = tmp_path / "taught.onnx"
-        code, _, err = cli("train", data, "--base", base.path, "-o", output, *options)
-        return Model(output) if output.exists() else None, code, err
+        output = tmp_path / "learned.onnx"
+        code, out, err = cli("train", data, "--base", base.path, "-o", output, *options)
+        return Model(output) if output.exists() else None, code, " ".join((out + err).split())
 
     return run
 
@@ -83,8 +81,8 @@ def run(cli, base, tmp_path):
 def test_it_learns_a_species_and_a_dialect_and_keeps_the_rest(run, base, folders):
     model, code, err = run(folders)
     assert code == 0
-    assert "Troglodytes troglodytes (Eurasian Wren): found in 1 of 1, false alarms in 0 of 1" in err
-    assert "Parus major (Great Tit): found in 1 of 1 (before: 0)" in err
+    assert "Eurasian Wren 5 5 5 of 5 0 of 5 1.00 new" in err
+    assert "Great Tit 5 5 0 -> 5 of 5" in err
     assert heard(model, WREN_HZ) == ["Troglodytes troglodytes"]
     assert heard(model, DIALECT_HZ) == heard(model, HERTZ[GREAT_TIT]) == ["Parus major"]
     assert heard(model, 0) == heard(model, 7000) == []
@@ -106,7 +104,7 @@ def test_a_new_species_is_expected_everywhere(run, folders):
     assert heard(only_new, DIALECT_HZ) == ["Parus major"]
 
 
-def test_a_taught_model_can_be_taught(run, folders, tmp_path):
+def test_a_model_that_has_learned_can_learn_more(run, folders, tmp_path):
     first = Model(run(folders)[0].path.rename(tmp_path / "first.onnx"))
     save(tmp_path / "more" / "Goldcrest", 7000, count=1)
     model, _, err = run(tmp_path / "more", base=first)
@@ -127,7 +125,7 @@ def test_the_data_sets_own_valid_split_is_not_learned_from(run, tmp_path):
     save(tmp_path / "data" / "train" / "Eurasian Wren", WREN_HZ)
     save(tmp_path / "data" / "valid" / "Eurasian Wren", 7000, count=2)
     model, _, err = run(tmp_path / "data")
-    assert "found in 0 of 2" in err
+    assert "0 of 2" in err
     assert heard(model, 7000) == []
 
 
@@ -136,13 +134,14 @@ def test_a_bad_file_does_not_stop_it(run, folders):
     (folders / "Goldcrest" / "text.wav").write_text("no audio")
     soundfile.write(folders / "Parus major" / "silent.wav", np.zeros(48_000), 16_000)
     model, code, err = run(folders)
-    assert code == 0
+    assert code == 1
+    assert "Regulus regulus (Goldcrest) was left out" in err
     assert "text.wav" in err
     assert "silent.wav: it holds no sound" in err
     assert [one.common_name for one in model.card.species[len(HERTZ) :]] == ["Eurasian Wren"]
 
 
-def test_only_changed_files_are_heard_again(run, folders, monkeypatch):
+def test_only_changed_files_are_analysed_again(run, folders, monkeypatch):
     first, opened, open_audio = run(folders)[0].checksum, [], pipeline.open_audio
     monkeypatch.setattr(pipeline, "open_audio", lambda path: opened.append(path) or open_audio(path))
     changed = folders / "Parus major" / "0.wav"
@@ -155,14 +154,18 @@ def test_nothing_is_saved_if_nothing_is_learned(run, tmp_path):
     save(tmp_path / "data" / "Eurasian Wren", 0)
     model, code, err = run(tmp_path / "data")
     assert (model, code) == (None, 1)
-    assert "no species is found even in its own recordings" in err
+    assert "its examples are too like noise" in err
 
 
-def test_a_lesson_that_fires_on_noise_is_refused(base):
-    noise = hearing.Ear(base, [0]).noise(seed=0)
-    eager = Lesson(np.array([False]), np.ones((noise.embeddings.shape[1], 1)), np.array([-8.0]))
-    with pytest.raises(BirdidError, match="noise is taken for Cardinalis cardinalis"):
-        Check([CARDINAL], 0.25).on_noise(eager, noise)
+def test_from_python_it_needs_no_torch(base, folders, tmp_path):
+    code = (
+        "import birdid, sys; card = birdid.train(*sys.argv[1:3], base=sys.argv[3]); print(len(card.species))"
+    )
+    arguments = folders, tmp_path / "mine.onnx", base.path
+    done = subprocess.run(
+        [sys.executable, "-c", f"{code}; print('torch' in sys.modules)", *arguments], capture_output=True
+    )
+    assert done.stdout.split() == [b"5", b"False"], done.stderr
 
 
 def test_a_base_that_gives_probabilities(run, base, folders, tmp_path):
@@ -182,21 +185,21 @@ def test_a_base_that_gives_probabilities(run, base, folders, tmp_path):
     assert after == pytest.approx(before, abs=1e-5)
 
 
-def test_a_softmax_base_needs_only_new(run, base, folders, tmp_path):
+def test_a_softmax_base_keeps_its_other_scores(run, base, folders, tmp_path):
     write_model(
         tmp_path / "soft.onnx", replace(base.card, calibration=Calibration(competition=1)), base.parts()
     )
     softmax = Model(tmp_path / "soft.onnx")
-    _, code, err = run(folders, base=softmax)
-    assert code == 2
-    assert "--only-new" in err
-    assert heard(run(folders, "--only-new", base=softmax)[0], DIALECT_HZ) == ["Parus major"]
+    model = run(folders, base=softmax)[0]
+    assert heard(model, DIALECT_HZ) == ["Parus major"]
+    before, after = (confidences(one, HERTZ[BLACKBIRD])["Turdus merula"] for one in (softmax, model))
+    assert after == pytest.approx(before, abs=1e-6)
 
 
 def test_birdnet_learns_a_real_species_from_that_species_alone(cli, birdnet, shared_data, tmp_path):  # noqa: F811
     recordings = read_dataset(shared_data / "xeno-canto" / "recordings.csv").recordings
     warbler = [one for one in recordings if one.species.scientific_name == "Setophaga angelae"]
-    teach(Dataset(warbler, names_splits=True), birdnet, tmp_path / "warbler.onnx")
+    train_base(Dataset(warbler, names_splits=True), tmp_path / "warbler.onnx", birdnet)
     held = [one.path for one in warbler if one.split == "valid"]
     others = find_audio([shared_data / "xeno-canto" / "other"])[::20]
     out = cli("predict", *held, *others, "-m", tmp_path / "warbler.onnx", "--lat", 18.2, "--lon", -67).out

@@ -11,7 +11,7 @@ from birdid.datasets.dataset import read_dataset
 from birdid.datasets.recording import Dataset, Recording, lacking_audio
 from birdid.datasets.splits import folds
 from birdid.errors import AudioError, BirdidError
-from birdid.evidence.features import FeatureSpace
+from birdid.evidence.features import FeatureSpace, decoys
 from birdid.evidence.label_set import table_of_labels
 from birdid.evidence.rule import open_evidence
 from birdid.files import check_output
@@ -206,13 +206,11 @@ def _labelled_windows(
 def _with_unrelated_sounds(
     windows: LabelledWindows, noise: EmbeddedWindows, seed: int
 ) -> tuple[FeatureSpace, LabelledWindows]:
-    """A data set may hold nothing but its species. Noise, and real embeddings with their features shuffled,
-    stand in for all the sounds that were not given."""
-    rng = np.random.default_rng(seed)
-    unrelated = np.vstack([noise.roots, rng.permuted(rng.choice(windows.roots, _DECOYS), axis=1)])
-    sample = windows.roots[rng.permutation(len(windows.roots))[:_BACKGROUND_WINDOWS]]
+    """A data set may hold nothing but its species, so made-up sounds show what they are not."""
+    unrelated = np.vstack([noise.roots, decoys(windows.roots, _DECOYS)])
+    sample = np.random.default_rng(seed).permutation(len(windows.roots))[:_BACKGROUND_WINDOWS]
     species = len(windows.sources)
-    return FeatureSpace(np.vstack([sample, unrelated])), LabelledWindows(
+    return FeatureSpace(np.vstack([windows.roots[sample], noise.roots])), LabelledWindows(
         np.vstack([windows.roots, unrelated]),
         np.vstack([windows.logits, np.full((len(unrelated), species), UNHEARD_LOGIT, np.float32)]),
         np.append(windows.example, np.full(len(unrelated), len(windows.truth))),
