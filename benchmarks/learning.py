@@ -10,6 +10,7 @@ import csv
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,13 +26,16 @@ from birdid.evaluation.metrics import average_precision, cmap, map_fg, mean_defi
 from birdid.evidence.rule import Evidence, open_evidence
 from birdid.evidence.search import Example, Hit, search
 from birdid.evidence.survey_windows import SurveyWindows
+from birdid.inference.embeddings import quantise
 from birdid.inference.runner import Runner, ScoredSegment, ScoreOptions, Segment
+from birdid.inference.scorer import concatenate
 from birdid.models.model import Model
 from birdid.store.labels import Label
+from birdid.store.learned import Heads
 from birdid.store.reader import open_results
 from birdid.taxonomy.names import NameIndex, identify
 from birdid.taxonomy.species import Species
-from birdid.training.transfer.learn import learn
+from birdid.training.transfer.learn import fit_survey
 from birdid.training.transfer.questions import Questions
 from birdid.training.transfer.train_base import train_base
 
@@ -77,9 +81,36 @@ class Bench(NamedTuple):
         birdid.predict(list(paths), model=self.model, output=self.work / "results").close()
         return self.work / "results"
 
-    def learned(self, evidence: Evidence) -> Model:
-        learn(evidence, self.work / "learned.onnx")
-        return Model(self.work / "learned.onnx")
+    def fitted(self, evidence: Evidence) -> Heads:
+        return fit_survey(evidence, self.model)[0]
+
+
+class HeldOut:
+    """Recordings that are analysed once, and then scored as a season is after `learn`."""
+
+    def __init__(self, model: Model, segments: Sequence[Path | Segment], species: Sequence[Species]) -> None:
+        self._species, columns = species, columns_of(model, species)
+
+        def keep(scored: ScoredSegment) -> tuple[np.ndarray, ...]:
+            windows = concatenate(list(scored))
+            own = np.pad(model.confidence(windows.logits), ((0, 0), (0, 1)))[:, columns]
+            return own, *quantise(windows.embeddings)
+
+        with Runner([model], ScoreOptions(embeddings=True)) as runner:
+            parts = list(
+                runner.map(keep, [Segment(one) if isinstance(one, Path) else one for one in segments])
+            )
+        self._firsts = np.cumsum([0, *(len(own) for own, *_ in parts[:-1])])
+        self._own, *self._vectors = map(np.concatenate, zip(*parts, strict=True))
+
+    def best(self, heads: Heads | None = None) -> np.ndarray:
+        """(segment, species): the confidence of the best window."""
+        confidence = self._own.copy()
+        if heads and heads.species:
+            columns = [self._species.index(one) for one in heads.species]
+            stored = np.where(self._own >= heads.readout.floor, self._own, 0)
+            confidence[:, columns] = heads.confidence(*self._vectors, stored[:, columns])
+        return np.maximum.reduceat(confidence, self._firsts)
 
 
 def table(path: Path) -> list[dict[str, str]]:
@@ -95,24 +126,23 @@ def nips4b_truth(bench: Bench) -> Truth:
     return truth
 
 
-def confidences(
-    model: Model,
-    segments: Sequence[Path | Segment],
-    species: Sequence[Species],
-    window_s: float | None = None,
-) -> np.ndarray:
-    """(segment, species): that of the best window, and 0 where the model lacks the species."""
+def columns_of(model: Model, species: Sequence[Species]) -> list[int]:
     index = NameIndex(model.card.species)
-    columns = [-1 if (found := index.find(one)) is None else found for one in species]
+    return [-1 if (found := index.find(one)) is None else found for one in species]
+
+
+def confidences(
+    model: Model, paths: Sequence[Path], species: Sequence[Species], window_s: float | None = None
+) -> np.ndarray:
+    """(file, species): that of the best window, and 0 where the model lacks the species."""
+    columns = columns_of(model, species)
 
     def best(scored: ScoredSegment) -> np.ndarray:
         highest = np.max([model.confidence(windows.logits).max(axis=0) for windows in scored], axis=0)
         return np.append(highest, 0)[columns]
 
     with Runner([model], ScoreOptions(window_s=window_s)) as runner:
-        return np.array(
-            list(runner.map(best, [Segment(one) if isinstance(one, Path) else one for one in segments]))
-        )
+        return np.array(list(runner.map(best, map(Segment, paths))))
 
 
 def answer(evidence: Evidence, truth: Truth, species: Species, hits: Sequence[Hit]) -> None:
@@ -129,13 +159,6 @@ def review(evidence: Evidence, truth: Truth, species: Sequence[Species], verdict
     for one in species:
         for _ in range(verdicts // ROUND):
             answer(evidence, truth, one, questions.next(one, ROUND))
-
-
-def false_alarms(model: Model, species: Sequence[Species]) -> int:
-    """How many pairs of a birdless recording and a species are detected."""
-    return int(
-        np.sum(confidences(model, find_audio([DATA / "birdless"]), species) >= model.card.min_confidence)
-    )
 
 
 def searching(bench: Bench) -> Rows:
@@ -169,64 +192,68 @@ def searching(bench: Bench) -> Rows:
 
 
 def curve(bench: Bench) -> Rows:
-    """Each fold's files are scored by the model that `learn -o` wrote from verdicts on the other four."""
+    """Each fold's files are scored by heads that were fitted to verdicts on the other four."""
     truth, paths = nips4b_truth(bench), np.array(find_audio([DATA / "nips4b"]))
     species = [one for one in truth.species if one in bench.model.card.species]
     present, steps = truth.by_file(paths, species), (5, 10, 20, 40)
+    files, birdless = (
+        HeldOut(bench.model, some, species) for some in (paths, find_audio([DATA / "birdless"]))
+    )
     fold_of = np.random.default_rng(2027).permutation(len(paths)) % FOLDS
-    scores = {0: confidences(bench.model, paths, species)} | {step: np.zeros(present.shape) for step in steps}
-    alarms = []
+    scores = {step: files.best() for step in (0, *steps)}
+    threshold = bench.model.card.min_confidence
+    alarms = {0: [np.sum(birdless.best() >= threshold)]} | {step: [] for step in steps}
     for fold in range(FOLDS):
         with open_evidence(bench.season(paths[fold_of != fold])) as evidence:
-            for earlier, step in zip((0, *steps), steps, strict=False):
+            for earlier, step in pairwise((0, *steps)):
                 review(evidence, truth, species, step - earlier)
-                model = bench.learned(evidence)
-                scores[step][fold_of == fold] = confidences(model, paths[fold_of == fold], species)
-                if step == 20:
-                    alarms.append(false_alarms(model, species))
+                heads = bench.fitted(evidence)
+                scores[step][fold_of == fold] = files.best(heads)[fold_of == fold]
+                alarms[step].append(np.sum(birdless.best(heads) >= threshold))
     for step, score in scores.items():
-        detected = score >= bench.model.card.min_confidence
-        figures = (
-            f"{cmap(score, present):.3f}, {detected[present].mean():.0%}, {present[detected].mean():.0%}"
-        )
-        yield f"`nips4b`, {len(species)} species, {step} verdicts each: c-MAP, found, right", figures
-    yield "`birdless`, false alarms before; after 20", f"{false_alarms(bench.model, species)}; {alarms}"
+        figures = f"{outcome(score, present, bench.model)}; on `birdless` {np.mean(alarms[step]):.1f}"
+        yield f"`nips4b`, {len(species)} species, {step} verdicts each", figures
 
 
 def passive(bench: Bench) -> Rows:
     """Half of the files give 20 verdicts, and the other half are scored, in turn."""
-    truth, segments = Truth(), defaultdict(list)
+    truth, segments = Truth(), []
     turaco, kenya = bench.named("Tauraco hartlaubi"), DATA / "passive" / "kenya"
     for row in table(kenya / "turaco_10s.csv"):
-        segments[turaco].append(Segment(kenya / row["file"], float(row["start_s"]), float(row["end_s"])))
+        segments.append(Segment(kenya / row["file"], float(row["start_s"]), float(row["end_s"])))
         if row["turaco_present"] == "1":
             truth.add(row["file"], turaco, row["start_s"], row["end_s"])
-    for row in table(DATA / "passive" / "australia" / "annotations.csv"):
+    yield from halves(bench, truth, segments)
+    truth, australia = Truth(), DATA / "passive" / "australia"
+    for row in table(australia / "annotations.csv"):
         truth.add(row["file"], bench.named(row["scientific_name"]), row["start_s"], row["end_s"])
-    for species in set(truth.species) - {turaco}:
-        paths = find_audio([DATA / "passive" / "australia"])
-        segments[species] = [Segment(path) for path in paths]
-    for species in truth.species:
-        alias = Species(f"Nova {species.scientific_name.split()[1]}")
-        for (name, one), spans in list(truth.spans.items()):
-            if one == species:
-                truth.spans[name, alias] = spans
-        own = segments[species]
-        paths = sorted({Path(segment.path) for segment in own})
-        present = np.array(
-            [truth.heard_s(Path(one.path), species, one.start_s, one.end_s or np.inf) > 0 for one in own]
-        )
-        scores = np.zeros((len(own), 2))
-        for half in (paths[::2], paths[1::2]):
-            with open_evidence(bench.season(half)) as evidence:
+    yield from halves(bench, truth, [Segment(path) for path in find_audio([australia])])
+
+
+def halves(bench: Bench, truth: Truth, segments: list[Segment]) -> Rows:
+    """Each species is also learned under a name that the model lacks, from one example and 20 verdicts."""
+    aliases = {one: Species(f"Nova {one.scientific_name.split()[1]}") for one in truth.species}
+    truth.spans |= {(name, aliases[one]): spans for (name, one), spans in truth.spans.items()}
+    species, paths = truth.species, sorted({one.path for one in segments})
+    held_out, scores = HeldOut(bench.model, segments, species), np.zeros((len(segments), len(species)))
+    for half in (paths[::2], paths[1::2]):
+        with open_evidence(bench.season(half)) as evidence:
+            for alias in aliases.values():
                 first_example(evidence, truth, alias)
-                review(evidence, truth, [species, alias], 20)
-                model = bench.learned(evidence)
-            held = [at for at, one in enumerate(own) if one.path not in half]
-            scores[held] = confidences(model, [own[at] for at in held], [species, alias])
-        columns = {"before": confidences(bench.model, own, [species])[:, 0], "after": scores[:, 0]}
-        for title, score in (columns | {"as a new species": scores[:, 1]}).items():
-            yield f"{species.name}, {title}", outcome(score, present, bench.model)
+            review(evidence, truth, species, 20)
+            held = [one.path not in half for one in segments]
+            scores[held] = held_out.best(bench.fitted(evidence))[held]
+    for known, alias in aliases.items():
+        present = np.array(
+            [truth.heard_s(one.path, known, one.start_s, one.end_s or np.inf) > 0 for one in segments]
+        )
+        columns = {
+            "before": held_out.best()[:, species.index(known)],
+            "after": scores[:, species.index(known)],
+            "as a new species": scores[:, species.index(alias)],
+        }
+        for title, score in columns.items():
+            yield f"{known.name}, {title}", outcome(score, present, bench.model)
 
 
 def first_example(evidence: Evidence, truth: Truth, species: Species) -> None:
@@ -238,11 +265,11 @@ def outcome(score: np.ndarray, present: np.ndarray, model: Model) -> str:
     detected = score >= model.card.min_confidence
     precision = cmap(score.reshape(len(score), -1), present.reshape(len(score), -1))
     counts = f"found {detected[present].sum()} of {present.sum()}, false alarms {detected[~present].sum()}"
-    return f"average precision {precision:.2f}, {counts}"
+    return f"average precision {precision:.3f}, {counts}"
 
 
 def frogs(bench: Bench) -> Rows:
-    """As new species, amid the Kenyan recordings. Search gives ten verdicts, and `learn` asks ten more."""
+    """As new species, amid the other frogs and insects. Search gives ten verdicts, and `learn` asks ten more."""
     rows, truth = table(DATA / "frogs-insects" / "recordings.csv"), Truth()
     by_name = defaultdict(list)
     for row in rows:
@@ -257,21 +284,21 @@ def frogs(bench: Bench) -> Rows:
             truth.add(path.name, species, 0, 600)
     others = [path for paths in by_name.values() if paths not in own.values() for path in paths]
     species, scores, tested, alarms = list(own), [], [], []
+    birdless = HeldOut(bench.model, find_audio([DATA / "birdless"]), species)
     for fold in range(3):
         held = [paths[fold] for paths in own.values()]
         season = [path for paths in own.values() for path in paths if path not in held]
-        with open_evidence(
-            bench.season([*season, *others, *find_audio([DATA / "passive" / "kenya"])[:20]])
-        ) as evidence:
+        with open_evidence(bench.season([*season, *others])) as evidence:
+            windows = SurveyWindows(evidence.results)
             for one, paths in own.items():
-                answer(evidence, truth, one, search(evidence.results, [Example(paths[fold - 1])], top=10))
+                answer(evidence, truth, one, search(windows, [Example(paths[fold - 1])], top=10))
             review(evidence, truth, species, 10)
-            model = bench.learned(evidence)
-        scores.append(confidences(model, held, species))
+            heads = bench.fitted(evidence)
+        scores.append(HeldOut(bench.model, held, species).best(heads))
         tested += held
-        alarms.append(false_alarms(model, species))
+        alarms.append(np.sum(birdless.best(heads) >= bench.model.card.min_confidence))
     result = outcome(np.concatenate(scores), truth.by_file(tested, species), bench.model)
-    yield f"{len(species)} frogs, on other recordings", f"{result}; on `birdless` {alarms}"
+    yield f"{len(species)} frogs, on other recordings", f"{result}; on `birdless` {np.mean(alarms):.1f}"
 
 
 def base(bench: Bench) -> Rows:

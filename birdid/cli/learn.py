@@ -62,23 +62,27 @@ def learn(
 
 
 def show_effects(effects: Sequence["Effect"], tested_on: str, threshold: float) -> None:
-    columns = ("Species", "Right", "Wrong", "Found", "False alarms", "Average precision", "Outcome")
-    print_table(columns, [(one.species.name, one.right, one.wrong, *_cells(one)) for one in effects])
-    say(f"Before and after learning, at confidence {threshold:g}, on {tested_on}.")
+    columns = ("Species", "Found", "False alarms", "Ranking", "Outcome")
+    print_table(columns, [(one.species.name, *_cells(one), _outcome(one)) for one in effects])
+    say(f"Before -> after, on {tested_on}. Found and false alarms count from confidence {threshold:g}.")
+    for one in effects:
+        if not one.applied:
+            say(f"{one.species.name} was left alone: {one.reason}.")
 
 
-def _cells(effect: "Effect") -> tuple[str, ...]:
-    outcome = ("new" if effect.new else "corrected") if effect.applied else f"left alone: {effect.reason}"
-    before, after = effect.before, effect.after
-    if after is None:
-        return "", "", "", outcome + (", untested: too few labels" if effect.applied else "")
+def _outcome(effect: "Effect") -> str:
+    if not effect.applied:
+        return "left alone"
+    return ("new" if effect.new else "corrected") + ("" if effect.after else ", untested")
 
-    def change(field: str, style: str = "") -> str:
-        return " -> ".join(format(getattr(one, field), style) for one in (before, after) if one)
 
+def _cells(effect: "Effect") -> tuple[str, str, str]:
+    tests = [one for one in (effect.before, effect.after) if one]
+    right, wrong = (tests[0].right, tests[0].wrong) if tests else (effect.right, effect.wrong)
+    found = " -> ".join(str(one.found) for one in tests) or "?"
+    false_alarms = " -> ".join(str(one.false_alarms) for one in tests) or "?"
     return (
-        f"{change('found')} of {after.right}" if after.right else "",
-        f"{change('false_alarms')} of {after.wrong}" if after.wrong else "",
-        "" if after.average_precision is None else change("average_precision", ".2f"),
-        outcome,
+        f"{found} of {right}" if right else "",
+        f"{false_alarms} of {wrong}" if wrong else "",
+        " -> ".join(f"{one.average_precision:.2f}" for one in tests if one.average_precision is not None),
     )

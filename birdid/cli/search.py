@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from birdid.cli.console import console, print_table, progress_bar, say, warn
+from birdid.cli.console import print_table, progress_bar, say, warn
 from birdid.cli.options import AudioFolder, ResultsFolder, in_panel
 from birdid.errors import UsageError
 from birdid.wording import counted
@@ -65,7 +65,7 @@ def search(
     with open_evidence(folder, audio) as evidence:
         results, notes = evidence.results, list[str]()
         only = typed_filter(evidence, notes, site=site or None, first_date=first, last_date=last, hours=hours)
-        named = typed_species(evidence, species or [], notes)
+        named = typed_species(evidence, species, notes) if species else []
         warn(notes)
         examples += [example for one in named for example in searching.examples_of(evidence, one)]
         if fill_missing_embeddings(results):
@@ -112,7 +112,7 @@ def _examples(files: list[Path], starts: list[str], ends: list[str]) -> "list[Ex
 def _print(hits: "list[Hit]") -> None:
     from birdid.tables.writer import SheetWriter
 
-    is_terminal = console(stderr=False).is_terminal
+    is_terminal = sys.stdout.isatty()
     rows = [
         (
             *(file.name if is_terminal else file.file, start_s, end_s, round(similarity, 4)),

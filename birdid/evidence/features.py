@@ -1,5 +1,7 @@
 """The space in which search and learning compare windows."""
 
+from functools import cached_property
+
 import numpy as np
 
 from birdid.store.learned import LEAST_LENGTH
@@ -32,9 +34,18 @@ class FeatureSpace:
         features, identity = self.features(background), np.eye(len(self.centre), dtype=np.float32)
         scatter = features.T @ features / len(features)
         inverse = np.linalg.inv(scatter + _DAMPING / len(identity) * identity)
-        inverse /= np.vdot(inverse, scatter) or 1
-        self.whitening = np.linalg.cholesky((1 - _UNWHITENED_SHARE) * inverse + _UNWHITENED_SHARE * identity)
-        """Features times this have a length of about 1, and their dot product is their likeness."""
+        self.metric = inverse / (np.vdot(inverse, scatter) or 1)
+        """a @ metric @ b is the likeness of two windows' features in a search."""
+
+    @cached_property
+    def whitening(self) -> np.ndarray:
+        """For learning. Features times this have a length of about 1, and are compared by dot products."""
+        identity = np.eye(len(self.centre), dtype=np.float32)
+        return np.linalg.cholesky((1 - _UNWHITENED_SHARE) * self.metric + _UNWHITENED_SHARE * identity)
+
+    def unit(self, features: np.ndarray) -> np.ndarray:
+        """Scaled so that the likeness of each to itself is 1."""
+        return features / np.sqrt(np.vecdot(features @ self.metric, features)).clip(LEAST_LENGTH)[..., None]
 
     def features(self, roots: np.ndarray) -> np.ndarray:
         centred = roots - self.centre

@@ -64,10 +64,9 @@ def search(
         raise UsageError(f"`top=` must be from 1 to {MOST_HITS:,}")
     windows = SurveyWindows(survey) if isinstance(survey, Results) else survey
     reader, space = _ExampleReader(windows), windows.space
-    query = _unit(
-        np.mean([_unit(space.whitened(reader.roots(one)).mean(axis=0)) for one in examples], axis=0)
-    )
-    weights = space.whitening @ query[:, None]
+    each = [space.features(reader.roots(example)).mean(axis=0) for example in examples]
+    query = space.unit(space.unit(np.array(each)).mean(axis=0))
+    weights = space.metric @ query[:, None]
     scores = windows.scan(lambda block: project(*block.vectors, space.centre, weights)[:, 0], only)
     numbers = np.sort(windows.best(np.arange(len(scores)), scores, max(_CANDIDATES, 2 * top), _BOUT_PENALTY))
     if not len(numbers):
@@ -75,10 +74,10 @@ def search(
 
     candidates = windows.read(numbers)
     nearest = windows.best(numbers, scores[numbers], _NEIGHBOURS, _BOUT_PENALTY)
-    neighbours = _unit(space.whitened(candidates.vectors.roots()[nearest]))
+    neighbours = space.unit(space.features(candidates.vectors.roots()[nearest]))
     # In a small or poor survey the first hits may be nothing like the example.
-    query = _unit(query + (neighbours @ query).clip(0) ** 0.5 @ neighbours / 2)
-    similarity = project(*candidates.vectors, space.centre, space.whitening @ query[:, None])[:, 0]
+    query = space.unit(query + (neighbours @ weights[:, 0]).clip(0) ** 0.5 @ neighbours / 2)
+    similarity = project(*candidates.vectors, space.centre, space.metric @ query[:, None])[:, 0]
     similarity[_overshadowed(candidates.file, candidates.start_s, candidates.end_s, similarity)] = -np.inf
     chosen = windows.best(numbers, similarity, top, _BOUT_PENALTY)
     chosen = chosen[np.argsort(-similarity[chosen], kind="stable")]
@@ -101,10 +100,6 @@ def examples_of(evidence: Evidence, species: Species) -> list[Example]:
             f"{species.name} has no right label and no detection. Give a recording of it as `like=`"
         )
     return [Example(evidence.results.files[file].recording_id, *span) for file, *span in best.tolist()]
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-9)
 
 
 def _overshadowed(file: np.ndarray, start_s: np.ndarray, end_s: np.ndarray, score: np.ndarray) -> np.ndarray:

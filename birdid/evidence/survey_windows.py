@@ -10,12 +10,14 @@ from msgspec.structs import replace
 from birdid.errors import BirdidError
 from birdid.evidence.features import FeatureSpace
 from birdid.inference.embeddings import Quantised
+from birdid.parallel import available_cores, in_order
 from birdid.store import queries
 from birdid.store.embedding_file import EmbeddingBlock
 from birdid.store.reader import Results
 from birdid.store.records import Filter, SurveyFile
 
 _BACKGROUND_WINDOWS = 4096
+_MOST_THREADS = 4
 _BOUT_S = 3600
 _RANKED_FOR_EACH = 50
 
@@ -78,18 +80,21 @@ class SurveyWindows:
 
     def scan(self, score: Callable[[EmbeddingBlock], np.ndarray], only: Filter) -> np.ndarray:
         """A score for each window. It is -inf for the silent, and outside the filter's sites and times."""
-        places = np.array(
-            [place for place, file in enumerate(self.files) if queries.selects(file, only)], int
-        )
-        numbers = np.flatnonzero(np.isin(self.file_of(np.arange(len(self))), places))
-        scores, done = np.full(len(self), -np.inf, np.float32), 0
-        for block in self.results.embeddings([self.files[place] for place in places.tolist()]):
-            block = block._replace(file=places[block.file])
-            rows = {"file": block.file, "start_s": block.start_s}
-            wanted = (block.vectors.scale > 0) & queries.in_period(self.files, rows, only)  # type: ignore[arg-type]
-            if wanted.any():
-                scores[numbers[done : done + len(wanted)]] = np.where(wanted, score(block), -np.inf)
-            done += len(wanted)
+        scores = np.full(len(self), -np.inf, np.float32)
+
+        def fill(places: np.ndarray) -> None:
+            numbers, done = np.concatenate([np.arange(*self._firsts[at : at + 2]) for at in places]), 0
+            for block in self.results.embeddings([self.files[place] for place in places.tolist()]):
+                block = block._replace(file=places[block.file])
+                rows = np.rec.fromarrays([block.file, block.start_s], names=["file", "start_s"])
+                wanted = (block.vectors.scale > 0) & queries.in_period(self.files, rows, only)
+                if wanted.any():
+                    scores[numbers[done : done + len(wanted)]] = np.where(wanted, score(block), -np.inf)
+                done += len(wanted)
+
+        chosen = np.flatnonzero([queries.selects(file, only) for file in self.files])
+        shares = np.array_split(chosen, min(available_cores(), _MOST_THREADS))
+        list(in_order(fill, [share for share in shares if len(share)]))
         return scores
 
     def best(self, numbers: np.ndarray, scores: np.ndarray, count: int, penalty: float) -> np.ndarray:

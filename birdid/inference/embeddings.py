@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_LARGEST_CODE = 127
+LARGEST_CODE = 127
 _BLOCK_WINDOWS = 2048
 _SPOOL_BYTES = 3 << 20
 
@@ -32,7 +32,7 @@ class Quantised(NamedTuple):
 
 def quantise(embeddings: np.ndarray) -> Quantised:
     roots = np.sqrt(np.abs(embeddings), dtype=np.float32)
-    scale = roots.max(axis=1, initial=0) / np.float32(_LARGEST_CODE)
+    scale = roots.max(axis=1, initial=0) / np.float32(LARGEST_CODE)
     steps = np.rint(roots / np.where(scale > 0, scale, 1)[:, None])
     return Quantised(np.copysign(steps, embeddings).astype(np.int8), scale)
 

@@ -139,7 +139,8 @@ def assert_scores_as_the_season(folder, model):
     confidence = model.confidence(windows.logits)
     expected = np.zeros_like(confidence)
     expected[windows.start_s.searchsorted(rows["start_s"] - 0.01), rows["species"]] = rows["confidence"]
-    assert abs(confidence - expected).max() < 0.03
+    assert abs(confidence - expected)[expected > 0].max() < 0.002
+    assert confidence[expected == 0].max() < 0.0101
     return confidence
 
 
@@ -213,7 +214,7 @@ def test_what_is_missing_is_explained(nights, cli, tmp_path):
     assert (outcome.code, f"birdid review {nights.results}" in outcome.err) == (1, True)
     assert "Nothing had been learned" in cli("learn", nights.results, "--undo").err
     label(nights, "frog", FROG, "wrong")
-    assert "left alone: there is no example of it" in cli("learn", nights.results).out
+    assert "left alone: there is no example of it" in cli("learn", nights.results).err
     assert cli("learn", nights.results, "-o", tmp_path / "local.onnx").code == 1
     assert not (tmp_path / "local.onnx").exists()
     assert cli("learn", nights.results, "-o", nights.model).code == 2

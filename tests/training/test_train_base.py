@@ -81,8 +81,8 @@ def run(cli, base, tmp_path):
 def test_it_learns_a_species_and_a_dialect_and_keeps_the_rest(run, base, folders):
     model, code, err = run(folders)
     assert code == 0
-    assert "Eurasian Wren 5 5 5 of 5 0 of 5 1.00 new" in err
-    assert "Great Tit 5 5 0 -> 5 of 5" in err
+    assert "Eurasian Wren 5 of 5 0 of 5 1.00 new" in err
+    assert "Great Tit 0 -> 5 of 5" in err
     assert heard(model, WREN_HZ) == ["Troglodytes troglodytes"]
     assert heard(model, DIALECT_HZ) == heard(model, HERTZ[GREAT_TIT]) == ["Parus major"]
     assert heard(model, 0) == heard(model, 7000) == []

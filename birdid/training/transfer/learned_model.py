@@ -9,6 +9,7 @@ import onnx
 from msgspec.structs import replace
 
 from birdid.errors import BirdidError, UsageError
+from birdid.inference.embeddings import LARGEST_CODE
 from birdid.models.builder import Builder
 from birdid.models.card import Calibration, Card
 from birdid.models.file import names_parts, write_model
@@ -118,7 +119,8 @@ def _extended(content: bytes, card: Card, heads: Heads, columns: Sequence[int]) 
         logits = graph("Log", graph("Div", graph("Max", logits, np.exp(SILENCE_LOGIT)), against))
     if card.calibration != Calibration():
         logits = _calibrated(graph, logits, card.calibration, len(card.species))
-    learned = _shifted(graph, _own_logits(graph, logits, embedding, heads), embedding, heads)
+    roots = _stored_roots(graph, embedding)
+    learned = _shifted(graph, _own_logits(graph, logits, roots, heads), roots, heads)
     output = graph("Gather", graph("Concat", logits, learned, axis=1), columns, axis=1)
     proto.graph.node.extend(graph.nodes)
     proto.graph.initializer.extend(graph.weights)
@@ -136,20 +138,29 @@ def _calibrated(graph: Builder, logits: str, calibration: Calibration, classes: 
     return graph("Sub", scaled, competition)
 
 
-def _own_logits(graph: Builder, logits: str, embedding: str, heads: Heads) -> str:
+def _stored_roots(graph: Builder, embedding: str) -> str:
+    """As `quantise` rounds them, so that the model gives the scores that a rescored season has."""
+    roots = graph("Sqrt", graph("Abs", embedding))
+    largest = graph("Flatten", graph("GlobalMaxPool", graph("Reshape", roots, [0, 1, -1])))
+    scale = graph("Div", graph("Max", largest, LEAST_LENGTH), float(LARGEST_CODE))
+    codes = graph("Floor", graph("Add", graph("Div", roots, scale), 0.5))
+    return graph("Mul", graph("Mul", codes, scale), graph("Sign", embedding))
+
+
+def _own_logits(graph: Builder, logits: str, roots: str, heads: Heads) -> str:
     """As `Readout.logits`, which knows only what a store keeps."""
     readout, floor_logit = heads.readout, heads.readout.floor_logit
     own = graph("Gather", logits, np.maximum(heads.sources, 0), axis=1)
+    embedding = graph("Mul", roots, graph("Abs", roots))
     estimate = graph("Add", graph("MatMul", embedding, readout.weights), readout.bias)
     is_new = np.array(heads.sources) < 0
     is_kept = graph("Greater", own, np.where(is_new, np.inf, floor_logit))
     return graph("Where", is_kept, own, graph("Min", estimate, np.where(is_new, np.inf, floor_logit)))
 
 
-def _shifted(graph: Builder, logits: str, embedding: str, heads: Heads) -> str:
+def _shifted(graph: Builder, logits: str, roots: str, heads: Heads) -> str:
     """As `project` and `Layer.shifted`."""
     layer = heads.layer
-    roots = graph("Mul", graph("Sign", embedding), graph("Sqrt", graph("Abs", embedding)))
     centred = graph("Sub", roots, heads.centre)
     length = graph("Sqrt", graph("MatMul", graph("Mul", centred, centred), np.ones((len(heads.centre), 1))))
     shift = graph("Div", graph("MatMul", centred, layer.weights), graph("Max", length, LEAST_LENGTH))

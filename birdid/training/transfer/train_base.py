@@ -166,7 +166,7 @@ def _fit_dataset(dataset: Dataset, model: Model, keep_all: bool, seed: int, prog
         reasons = (f"{display(one.species)}: {one.reason}" for one in heads.accounts[:_MOST_NAMED])
         raise BirdidError("\n".join(["no species was learned, so nothing was saved", *reasons]))
     lost = [one for one in heads.accounts if not one.applied and (one.new or not one.right)]
-    problems += [f"{display(one.species)} was left out: {one.reason}" for one in lost]
+    problems += [f"{display(one.species)} was left out" for one in lost]
     notes = named.doubts()
     (problems if dataset.left_out else notes).extend(dataset.problems)
     if not valid:
