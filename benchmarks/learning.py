@@ -269,7 +269,7 @@ def outcome(score: np.ndarray, present: np.ndarray, model: Model) -> str:
 
 
 def frogs(bench: Bench) -> Rows:
-    """As new species, amid the other frogs and insects. Search gives ten verdicts, and `learn` asks ten more."""
+    """As new species, amid the other sounds. Search gives ten verdicts, and `learn` asks ten more."""
     rows, truth = table(DATA / "frogs-insects" / "recordings.csv"), Truth()
     by_name = defaultdict(list)
     for row in rows:
