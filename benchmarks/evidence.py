@@ -23,6 +23,7 @@ import numpy as np
 from birdid.evidence import queues
 from birdid.evidence.rows import Detection
 from birdid.evidence.rule import Evidence, open_evidence
+from birdid.files import fingerprint
 from birdid.models.card import Card
 from birdid.sites.context import RecordingContext
 from birdid.store.labels import Label, Picked
@@ -36,7 +37,8 @@ SPECIES = tuple(Species(f"Genus species{n}", f"Made-up Bird {n}") for n in range
 RANDOM = np.random.default_rng(0)
 
 
-def write_results(folder: Path, detections: int) -> None:
+def write_results(folder: Path, detections: int, audio: Path | None = None) -> None:
+    """`audio` is a 48 kHz file that stands in for every recording."""
     folder.mkdir(parents=True)
     store, files = Store(folder), detections // PER_FILE
     first = datetime.datetime.fromisoformat("2024-04-01T05:00+02:00")
@@ -46,6 +48,8 @@ def write_results(folder: Path, detections: int) -> None:
             site, start = f"site{number * SITES // files}", first + datetime.timedelta(hours=number % 2000)
             path = folder.parent / site / f"{start:%Y%m%d_%H%M%S}.wav"
             entry = Entry(0, str(path), recording_id=str(number), status="ok", duration_s=900.0)
+            if audio:
+                entry.path, entry.fingerprint, entry.sample_rate = str(audio), fingerprint(audio), 48_000
             entry.context = RecordingContext(site, start, start.date(), zone="Europe/Amsterdam")
             start_ms = np.arange(PER_FILE + FAINT) * 3000
             species = np.minimum(RANDOM.geometric(0.05, len(start_ms)), len(SPECIES)) - 1

@@ -20,7 +20,7 @@ _MOST_SAMPLES = 13_000_000
 _LONGEST_S = 250
 _READ_AT_ONCE_S = 30
 _FILTER_MARGIN_S = 0.05
-_FILTER_ORDER = 12
+_FILTER_ORDER = 18
 
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e8)]
 Hertz = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
@@ -90,7 +90,7 @@ def _band_pass(samples: np.ndarray, rate: int, low_hz: float, high_hz: float) ->
     """With the slopes of a Butterworth filter, and no delay."""
     size = 1 << (len(samples) - 1).bit_length()
     hertz = np.fft.rfftfreq(size, 1 / rate).clip(1)
-    outside = np.maximum(low_hz / hertz, hertz / high_hz if high_hz else 0).clip(max=100)
+    outside = np.maximum(low_hz / hertz, hertz / high_hz if high_hz else 0).clip(max=10)
     return np.fft.irfft(np.fft.rfft(samples, size) / np.sqrt(1 + outside ** (2 * _FILTER_ORDER)))[
         : len(samples)
     ]

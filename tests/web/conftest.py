@@ -56,14 +56,14 @@ class Api:
         workspace = Workspace(evidence, uploads, options.get("precision"), options.get("min_confidence"))
         self.client = create_app(workspace, "secret").test_client()
 
-    def get(self, path, status=200, **query):
+    def get(self, path, code=200, **query):
         response = self.client.get(f"/secret/api/{path}", query_string=query)
-        assert response.status_code == status, response.text
+        assert response.status_code == code, response.text
         return response.json if response.is_json else response.data
 
-    def post(self, path, status=200, **body):
+    def post(self, path, code=200, **body):
         response = self.client.post(f"/secret/api/{path}", json=body, headers=OWN)
-        assert response.status_code == status, response.text
+        assert response.status_code == code, response.text
         return response.json
 
     def judge(self, clip, verdict, picked="confirm", **more):

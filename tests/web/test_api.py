@@ -47,7 +47,7 @@ def test_each_filter_narrows_the_overview_and_the_queue_alike(api, query, cells)
     [{"first_date": "soon"}, {"to_time": "25:00"}, {"first_date": "2026-05-02", "last_date": "2026-05-01"}],
 )
 def test_a_mistyped_address_is_explained(api, query):
-    assert api.get("overview", status=400, **query)["error"]
+    assert api.get("overview", code=400, **query)["error"]
 
 
 def test_the_confirm_queue_holds_the_clips_for_a_no_and_for_a_yes(api):
@@ -118,7 +118,7 @@ def test_undo_without_an_id_reaches_only_this_reviewers_earlier_sittings(birds, 
     now = open_api(birds.folder, "A")
     now.judge(clips[2], "unsure")
     now.post("undo")
-    now.post("undo", status=400)
+    now.post("undo", code=400)
     assert [label.verdict for label in now.evidence.labels()] == ["wrong", "unsure"]
 
 
@@ -212,8 +212,8 @@ def test_the_filter_keeps_its_band_and_pieces_join(survey, open_api):
         assert spectrum[kept] > 0.14 * PLAYBACK_RATE > 0.002 * PLAYBACK_RATE > spectrum[lost]
     joined = np.r_[sound(1, 2, low_hz=1500), sound(2, 3, low_hz=1500)]
     assert np.abs(joined - sound(1, 3, low_hz=1500)).max() < 0.002
-    api.get("sound", status=400, recording="a.wav", start_s=0, end_s=1, low_hz=3000, high_hz=1000)
-    api.get("sound", status=400, recording="a.wav", start_s=0, end_s=1e6)
+    api.get("sound", code=400, recording="a.wav", start_s=0, end_s=1, low_hz=3000, high_hz=1000)
+    api.get("sound", code=400, recording="a.wav", start_s=0, end_s=1e6)
 
 
 def test_a_file_of_the_users_is_an_example_to_search_with(frogs, open_api, tmp_path):

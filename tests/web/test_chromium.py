@@ -83,7 +83,8 @@ def test_a_double_click_or_a_bouncing_key_is_one_verdict(birds, serve, tab):
         tab.mouse.up(click_count=count)
         on_clip(tab, GREAT_TIT.name)
     tab.evaluate("""() => {
-        const press = () => document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "y", bubbles: true}));
+        const key = {key: "y", bubbles: true};
+        const press = () => document.body.dispatchEvent(new KeyboardEvent("keydown", key));
         const shown = new MutationObserver(() => { shown.disconnect(); press(); });
         shown.observe(document.querySelector(".clip-heading"), {childList: true});
         press();
@@ -278,15 +279,21 @@ def test_every_view_is_accessible_and_fits(frogs, serve, tab, scheme, width):
     ]
     tab.emulate_media(color_scheme=scheme)
     tab.set_viewport_size({"width": width, "height": 700})
+    tab.goto(url)
+    tab.evaluate(axe.axe_script)
+    run_axe = "axe.run({resultTypes: ['violations']}).then(({violations}) => violations)"
+    tab.evaluate("document.body.append(document.createElement('input'))")
+    assert "label" in [one["id"] for one in tab.evaluate(run_axe)]
+    tab.evaluate("document.body.lastChild.remove()")
     faults = {}
 
     def check(name):
-        faults[name] = [(one["id"], one["nodes"][0]["html"]) for one in axe.run(tab).response["violations"]]
+        faults[name] = [(one["id"], one["nodes"][0]["html"]) for one in tab.evaluate(run_axe)]
         if tab.evaluate("document.documentElement.scrollWidth") > width:
             faults[name].append("too wide")
 
     for view in views:
-        tab.goto("about:blank")
+        tab.locator("main:not([inert]) h1").evaluate("heading => heading.remove()")
         tab.goto(f"{url}#/{view}")
         expect(tab.locator("main:not([inert]) h1")).to_have_count(1)
         assert (tab.title() == "Problem · birdid") == (view == "nowhere"), tab.inner_text("main")

@@ -33,8 +33,8 @@ def test_confirming_labelling_and_undoing(birds, serve, firefox):
     see(".tile.unchecked b", "5")
     keys(enter, "h1", "Confirm")
     listen(BLACKBIRD.name)
-    pixels = "return new Set(document.querySelector('canvas').getContext('2d').getImageData(0, 0, 99, 257).data).size"
-    assert firefox.execute_script(pixels) > 10
+    pixels = "document.querySelector('canvas').getContext('2d').getImageData(0, 0, 1200, 257).data"
+    assert firefox.execute_script(f"return new Set({pixels}).size") > 10
     keys("y", "#message", "Saved")
     listen(GREAT_TIT.name)
     keys("o", "[role=option]")

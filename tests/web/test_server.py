@@ -44,7 +44,7 @@ def test_nothing_else_is_served_and_a_get_changes_nothing(api):
         "/secret/static/../../report/static/base.css",
     ):
         assert api.client.get(path).status_code == 404
-    api.get("labels", status=404, **LABEL)
+    api.get("labels", code=404, **LABEL)
 
 
 def test_file_types_do_not_come_from_the_system(api, monkeypatch):
@@ -86,7 +86,9 @@ def test_a_port_in_use_is_explained(birds, cli):
     assert (outcome.code, "Leave out --port" in outcome.err) == (1, True)
 
 
-@pytest.mark.parametrize("option", [("--precision", 90), ("--min-confidence", 0.0001)])
-def test_impossible_options_are_refused(birds, cli, option):
-    outcome = cli("review", birds.folder, "--no-browser", *option)
-    assert (outcome.code, option[0] in outcome.err) == (2, True)
+@pytest.mark.parametrize(
+    ("option", "value", "named"), [("--precision", 90, "0.9"), ("--min-confidence", 0.0001, "0.01")]
+)
+def test_impossible_options_are_refused(birds, cli, option, value, named):
+    outcome = cli("review", birds.folder, "--no-browser", option, value)
+    assert (outcome.code, named in outcome.err) == (2, True)
