@@ -58,9 +58,9 @@ class HistoryQuery(FilterQuery, kw_only=True):
 
 def _saved(workspace: Workspace, write: Callable[[], Label | Rejection]) -> Json:
     """Saying the same again writes nothing, and leaves the page nothing to undo."""
-    before = workspace.evidence.history(limit=1)
+    before = workspace.last_entry()
     entry = write()
-    return payloads.entry(workspace, entry) | {"is_new": not before or entry.id > before[0].id}
+    return payloads.entry(workspace, entry) | {"is_new": entry.id > before}
 
 
 def add_label(workspace: Workspace, new: NewLabel) -> Json:

@@ -7,11 +7,11 @@ import secrets
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import PureWindowsPath
 from typing import Annotated
 
 import flask
 import msgspec
+from werkzeug.utils import secure_filename
 
 from birdid.audio.stream import open_audio
 from birdid.errors import AudioError, BirdidError, UsageError
@@ -46,8 +46,8 @@ class Upload(msgspec.Struct):
 def add_example(workspace: Workspace, upload: Upload) -> Json:
     """The request's body is an audio file, which is kept until the workspace stops."""
     flask.request.max_content_length = LARGEST_UPLOAD_BYTES
-    token, suffix = secrets.token_hex(8), PureWindowsPath(upload.name).suffix
-    path = workspace.uploads / (token + (suffix if suffix[1:].isalnum() else "")[:8])
+    token = secrets.token_hex(4)
+    path = workspace.uploads / f"{token}-{secure_filename(upload.name)[-80:]}"
     path.write_bytes(flask.request.get_data())
     try:
         with open_audio(path):

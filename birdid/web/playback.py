@@ -18,7 +18,7 @@ BLANK = 64
 
 _MOST_SAMPLES = 13_000_000
 _LONGEST_S = 250
-_READ_AT_ONCE_S = 30
+_READ_AT_ONCE = 12_000_000  # Samples. Each read seeks anew, which is slow far into an MP3.
 _FILTER_MARGIN_S = 0.05
 _FILTER_ORDER = 18
 
@@ -52,8 +52,9 @@ def _read(workspace: Workspace, recording_id: str, start_s: float, end_s: float,
     results, file = workspace.results, workspace.file(recording_id)
     path, resampler = results.audio_path(file), soxr.ResampleStream(file.sample_rate, rate, 1)
     pieces, read, offset = [np.zeros(round(max(-start_s, 0) * rate), np.float32)], 0, None
-    for from_s in np.arange(max(start_s, 0), end_s, _READ_AT_ONCE_S).tolist():
-        to_s = min(from_s + _READ_AT_ONCE_S, end_s)
+    piece_s = _READ_AT_ONCE / (file.sample_rate * max(file.channels, 1))
+    for from_s in np.arange(max(start_s, 0), end_s, piece_s).tolist():
+        to_s = min(from_s + piece_s, end_s)
         samples, _ = read_scored(path, results.settings.channel, None, from_s, to_s)
         if len(samples):
             read, offset = read + len(samples), samples.mean() if offset is None else offset

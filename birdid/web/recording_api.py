@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 
 from birdid.evidence import queues
-from birdid.evidence.rows import REJECTED
+from birdid.evidence.rows import REJECTED, ranks
 from birdid.store import queries
-from birdid.store.records import Filter, SurveyFile
+from birdid.store.records import ROW, Filter, SurveyFile
 from birdid.web import payloads
 from birdid.web.payloads import Json
 from birdid.web.workspace import FilterQuery, Workspace
@@ -48,7 +48,8 @@ def recordings(workspace: Workspace, query: RecordingsQuery) -> Json:
         holding = set(rows["file"][rows["status"] != REJECTED].tolist())
         files = [file for file in files if evidence.file_number(file) in holding]
     else:
-        files = [file for file in files if queries.selects(file, only) and _is_in_period(file, only)]
+        files = [file for file in files if queries.selects(file, only)]
+        files = _in_period(files, only) if only.times else files
     pages = math.ceil(len(files) / _PAGE)
     page = max(min(query.page, pages - 1), 0)
     shown, detections = files[page * _PAGE :][:_PAGE], {}
@@ -66,13 +67,13 @@ def recordings(workspace: Workspace, query: RecordingsQuery) -> Json:
     return {"rows": listed, "total": len(files), "page": page, "pages": pages, "species": species}
 
 
-def _is_in_period(file: SurveyFile, only: Filter) -> bool:
-    """Whether any of its minutes begins at the filter's times of day."""
-    if only.times is None:
-        return True
-    minutes = np.zeros(math.ceil(file.duration_s / 60), [("file", "i4"), ("start_s", "f8")])
-    minutes["start_s"] = np.arange(len(minutes)) * 60
-    return bool(queries.in_period([file], minutes, only).any())
+def _in_period(files: list[SurveyFile], only: Filter) -> list[SurveyFile]:
+    """Those in which some minute begins within the filter's dates and times of day."""
+    counts = np.array([math.ceil(file.duration_s / 60) for file in files], int)
+    minutes = np.zeros(counts.sum(), ROW)
+    minutes["file"] = np.repeat(np.arange(len(files)), counts)
+    minutes["start_s"] = 60 * ranks(minutes["file"])
+    return [files[place] for place in np.unique(minutes["file"][queries.in_period(files, minutes, only)])]
 
 
 def recording(workspace: Workspace, query: RecordingQuery) -> Json:

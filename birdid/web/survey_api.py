@@ -43,6 +43,7 @@ def survey(workspace: Workspace) -> Json:
         "without_embeddings": sum(not file.has_embeddings for file in files),
         "first_date": min(dates).isoformat() if dates else "",
         "last_date": max(dates).isoformat() if dates else "",
+        "last_entry": workspace.last_entry(),
         "caveats": workspace.evidence.caveats(),
         "export_command": f"birdid export {folder} --format species -o species.csv",
     }

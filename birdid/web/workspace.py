@@ -55,7 +55,7 @@ class Workspace:
         """A temporary folder for examples to search with."""
         self.uploaded: dict[str, tuple[Path, str]] = {}
         """Each one's path there, and the name that it came with."""
-        self.earlier_entries = max((entry.id for entry in evidence.history(limit=1)), default=0)
+        self.earlier_entries = self.last_entry()
         """The id of the last entry of earlier sittings."""
         self.rescoring = Lock()
         """Held while this process changes the scores."""
@@ -67,6 +67,10 @@ class Workspace:
         self._any_species: SpeciesSearch | None = None
         self._indexing = Lock()
         self._store_version = self.results.store.data_version()
+
+    def last_entry(self) -> int:
+        """Its id, or 0. It rises with every verdict, whoever gives it."""
+        return max((entry.id for entry in self.evidence.history(limit=1)), default=0)
 
     def follow_store(self) -> None:
         """Reads the scores anew if another program, such as `birdid learn`, has changed them."""

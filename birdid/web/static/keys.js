@@ -2,7 +2,15 @@
 
 import { dialog, h, kbd } from "./dom.js";
 
-const NAMES = { " ": "Space", ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", Escape: "Esc" };
+const NAMES = {
+  " ": "Space",
+  ArrowLeft: "←",
+  ArrowRight: "→",
+  ArrowUp: "↑",
+  ArrowDown: "↓",
+  Escape: "Esc",
+  Backspace: "Delete", // As a Mac names it.
+};
 // A focused control needs these keys itself.
 const OWN_KEYS = [
   ["input:not([type=range], [type=checkbox]), textarea, dialog", /./],
@@ -18,7 +26,9 @@ export function bindKeys(scope, list) {
   bindings[scope] = list;
 }
 
-function nameOf({ key, shiftKey }) {
+function nameOf({ key: typed, code, shiftKey }) {
+  // On a Cyrillic or Greek keyboard, a letter goes by its place.
+  const key = /^[^\0-\x7f]$/.test(typed) && code.startsWith("Key") ? code.slice(3) : typed;
   const isLetter = /^[a-z]$/i.test(key);
   const shifted = shiftKey && (isLetter || key.startsWith("Arrow"));
   return (shifted ? "Shift+" : "") + (isLetter ? key.toUpperCase() : (NAMES[key] ?? key));

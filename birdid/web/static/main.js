@@ -39,6 +39,7 @@ const TABS = [
 const SLOW_MS = 250;
 
 let shown = new AbortController();
+let isSummary = false; // A view with no clip under way, which can be shown anew at any time.
 
 function stepList(by) {
   const links = [...document.querySelectorAll(".listing td:first-child a")];
@@ -84,6 +85,7 @@ async function showView() {
   for (const open of document.querySelectorAll("dialog")) open.dispatchEvent(new Event("cancel"));
   bindKeys("view", []);
   showTabs(route());
+  isSummary = false;
   main.inert = true;
   const slow = setTimeout(() => signal.aborted || put(main, h("p.loading", "Loading…")), SLOW_MS);
   const view = await openView(route(), signal).catch(failedView);
@@ -91,12 +93,20 @@ async function showView() {
   if (signal.aborted) return;
 
   document.title = `${view.title} · birdid`;
+  isSummary = !view.onUndo;
   main.inert = false;
   put(main, view.content);
   scrollTo(0, 0);
   main.focus({ preventScroll: true });
   bindKeys("view", view.keys ?? []);
   for (const name of ["undo", "redo"]) undoing.addEventListener(name, view.onUndo ?? refresh, { signal });
+}
+
+/** Another tab or `birdid import` may have added verdicts while this tab was not looked at. */
+async function catchUp() {
+  const before = survey.last_entry;
+  await loadSurvey().catch(() => {}); // The next thing that the user does tells of it.
+  if (isSummary && survey.last_entry !== before && !document.querySelector("dialog")) refresh();
 }
 
 function setTheme(theme) {
@@ -114,5 +124,6 @@ byId("help").addEventListener("click", showKeys);
 byId("undo").addEventListener("click", undo);
 byId("redo").addEventListener("click", redo);
 addEventListener("hashchange", showView);
+addEventListener("focus", catchUp);
 setTheme(localStorage.getItem("theme"));
 showView().then(prepareSearch);

@@ -61,9 +61,10 @@ export class Spectrogram {
   /** It fires "view", "select", "play", "point" after a click, and "found" when missing audio has come back. */
   element = h("div.viewer", this.#frequencies, this.#area, this.#times);
 
-  /** It stops working when `signal` aborts. */
-  constructor(signal) {
-    this.#area.addEventListener("wheel", (event) => this.#onWheel(event), { passive: false });
+  /** It stops working when `signal` aborts. Without `takesWheel`, the plain wheel still scrolls the page. */
+  constructor(signal, { takesWheel = false } = {}) {
+    const onWheel = (event) => (takesWheel || event.ctrlKey || event.metaKey) && this.#onWheel(event);
+    this.#area.addEventListener("wheel", onWheel, { passive: false });
     this.#area.addEventListener("pointerdown", (event) => this.#onPress(event));
     listeningChanges.addEventListener("change", () => this.#onSettings(), { signal });
     const sizes = new ResizeObserver(() => this.recording && this.#layOut());

@@ -100,7 +100,7 @@ function heading({ recording, species }, turning) {
 
 export default async function browse(params, signal) {
   const { species, least } = params;
-  const viewer = new Spectrogram(signal);
+  const viewer = new Spectrogram(signal, { takesWheel: true });
   const annotator = new Annotator(viewer, { recording: params.recording, species, min_confidence: least });
   const answer = await annotator.load();
   const { recording } = answer;
