@@ -90,8 +90,11 @@ def export(
     full_paths: Annotated[
         bool, _switch(_CLIPS, "--full-paths", "In clips.csv, where each recording lies.")
     ] = False,
+    exact_positions: Annotated[
+        bool, _switch(_ARCHIVE, "--exact-positions", "Do not round positions.")
+    ] = False,
     round_km: Annotated[
-        float | None, in_panel(_ARCHIVE, "KM", "Positions are rounded to this; 1 by default, 0 for exact.")
+        float | None, in_panel(_ARCHIVE, "KM", "Positions are rounded to this; 1 by default.")
     ] = None,
     blur: Annotated[
         list[str] | None, in_panel(_ARCHIVE, "NAME", "A sensitive species, site or list file. Repeatable.")
@@ -142,6 +145,7 @@ def export(
             pad=pad,
             keep_speech=keep_speech,
             full_paths=full_paths,
+            exact_positions=exact_positions,
             round_km=round_km,
             blur=blur or None,
             blur_km=blur_km,

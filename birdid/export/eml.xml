@@ -55,7 +55,7 @@
       {% if taxa %}
       <taxonomicCoverage>
         {% for taxon in taxa %}
-        <taxonomicClassification><taxonRankValue>{{ taxon.scientific_name }}</taxonRankValue></taxonomicClassification>
+        <taxonomicClassification><taxonRankValue>{{ taxon }}</taxonRankValue></taxonomicClassification>
         {% endfor %}
       </taxonomicCoverage>
       {% endif %}

@@ -93,7 +93,7 @@ FORMATS = {
     "dwca": Format(
         darwin_core.write_archive,
         "dwca.zip",
-        ("hours", "evidence", "round_km", "blur", "blur_km", "leave_out", "title", "creator", "license"),
+        ("hours", "evidence", *darwin_core.OPTIONS),
     ),
     "species": Format(reviewed.write_species, "species.csv", ("with_unexpected",)),
     "queue": Format(pack.write_pack, "queue.csv", ("purpose", "clips", "per_species", "keep_speech")),
@@ -108,7 +108,7 @@ _OPEN_AUDIO = ("raven", "kaleidoscope")
 """These programs play the recordings at the paths in the table."""
 _NOT_TEXT = (".parquet", ".zip")
 _FILTERS = ("species", "site", "first_date", "last_date", "min_confidence")
-_LIMITS = {"per_species": (0, 10**9), "pad": (0, 60), "round_km": (0, 1000), "blur_km": (1, 1000)}
+_LIMITS = {"per_species": (0, 10**9), "pad": (0, 60), "round_km": (0.1, 1000), "blur_km": (1, 1000)}
 
 
 def new_job(evidence: Evidence, format_name: str, given: dict[str, Any]) -> Job:

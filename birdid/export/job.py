@@ -54,6 +54,7 @@ class ExportOptions(NamedTuple):
     """For a queue of just these, such as the hits of a search."""
     full_paths: bool = False
     occasion: str | None = None
+    exact_positions: bool = False
     round_km: float = 1.0
     blur: Names | None = None
     """Species and sites whose positions an archive rounds to `blur_km`."""

@@ -19,9 +19,10 @@ read_occupancy <- function(path) {
   rownames(covariates) <- sites$site
 
   axes <- list(species = unique(long$scientific_name), site = sites$site, date = unique(long$date))
+  size <- unname(lengths(axes))
   as_array <- function(values) {  # The rows go by site, then species, then occasion.
     values <- as.numeric(replace(values, values == "NA", NA))
-    array(aperm(array(values, lengths(axes)[c(3, 1, 2)]), c(2, 3, 1)), lengths(axes), axes)
+    array(aperm(array(values, size[c(3, 1, 2)]), c(2, 3, 1)), size, axes)
   }
   y <- as_array(long$detected)
   effort <- as_array(long$effort_s) / 3600
@@ -48,6 +49,9 @@ select_species <- function(survey, species) {
 # Every species that the model searched for.
 searched_species <- function(survey) dimnames(survey$y)$species[rowSums(survey$effort) > 0]
 
+# Only occu() copes with NA in a site covariate. The others refuse it, even in one that the model does not use.
+complete_covariates <- function(sites) data.frame(site = seq_len(nrow(sites)), sites[colSums(is.na(sites)) == 0])
+
 history_of <- function(y, species) array(y[species, , ], dim(y)[-1], dimnames(y)[-1])
 
 # For occu() with one species, and for occuMulti() with several.
@@ -57,15 +61,14 @@ unmarked_frame <- function(survey, species) {
   if (length(species) == 1) {
     unmarked::unmarkedFrameOccu(histories[[1]], data$occ.covs, data$det.covs)
   } else {
-    unmarked::unmarkedFrameOccuMulti(histories, data$occ.covs, data$det.covs)
+    unmarked::unmarkedFrameOccuMulti(histories, complete_covariates(data$occ.covs), data$det.covs)
   }
 }
 
-# For PGOcc() with one species, and for msPGOcc() with several. Both refuse NA in any site covariate.
+# For PGOcc() with one species, and for msPGOcc() with several.
 spoccupancy_data <- function(survey, species = searched_species(survey)) {
   data <- select_species(survey, species)
   if (length(species) == 1) data$y <- history_of(data$y, species)
-  complete <- colSums(is.na(data$occ.covs)) == 0
-  data$occ.covs <- data.frame(site = seq_len(nrow(data$occ.covs)), data$occ.covs[complete])
+  data$occ.covs <- complete_covariates(data$occ.covs)
   data
 }

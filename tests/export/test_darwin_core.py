@@ -78,7 +78,7 @@ def test_it_leaks_nothing_and_states_its_uncertainty(season):
         north, east = float(event["decimalLatitude"]) - latitude, float(event["decimalLongitude"]) - longitude
         error_m = 111_300 * math.hypot(north, east * math.cos(math.radians(latitude)))
         assert error_m < int(event["coordinateUncertaintyInMeters"]) < 1000
-    assert archive(season, "--round-km", "0")[0][0]["decimalLatitude"] in ("52.123456", "52.274321")
+    assert archive(season, "--exact-positions")[0][0]["decimalLatitude"] in ("52.123456", "52.274321")
 
 
 def test_ids_outlast_more_cards_more_verdicts_and_other_options(season):
@@ -108,6 +108,8 @@ def test_a_blurred_species_cannot_be_found_through_other_records(season):
 
 
 def test_species_and_sites_can_be_left_out(season):
+    with open_evidence(season.folder) as evidence:
+        evidence.label("Marsh/card1.wav", 30, 33, Species("Strix aluco sylvatica", "British Tawny Owl"))
     listed = season.root / "sensitive.txt"
     listed.write_text("European Robin\nTawny Owl\n")
     events, found = archive(season, "--leave-out", listed, "--leave-out", "eyrie")

@@ -197,6 +197,7 @@ def test_the_r_code_of_the_docs_recovers_a_simulated_season(survey, rscript):
     survey.describe(
         sites=tuple(Site(n, covariates={"habitat": h}) for n, h in zip(names, habitats, strict=True))
     )
+    survey.store.database.run("PRAGMA synchronous = OFF")
     seen = np.zeros(sites, bool)
     for site, day in np.ndindex(sites, days):
         name, where = f"{site}/{day}.wav", {"start": f"2024-05-0{day + 1}T05:00", "site": names[site]}
@@ -228,7 +229,6 @@ def test_the_r_code_of_the_docs_recovers_a_simulated_season(survey, rscript):
     assert done.returncode == 0, done.stderr
     field, wood, effect_of_effort, great_tit = map(float, done.stdout.splitlines()[-1].split())
     truth = occupied[::2].mean(), occupied[1::2].mean()
-    print(field, wood, effect_of_effort, great_tit, truth, seen[::2].mean(), seen[1::2].mean())
     assert (field, wood, great_tit) == pytest.approx((*truth, 1 / 3), abs=0.07)
     assert effect_of_effort == pytest.approx(1, abs=0.4)
     assert abs(field + wood - sum(truth)) < sum(truth) - 2 * seen.mean()  # Better than counting sites.
