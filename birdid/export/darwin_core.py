@@ -128,15 +128,15 @@ class _Archive:
         return efforts
 
     def event(self, file: SurveyFile) -> Terms:
-        options, context, seconds = self._job.options, file.context, self.efforts[file]
+        options, context, minutes = self._job.options, file.context, round(self.efforts[file] / 60, 5)
         covariates, withheld = self._covariates.get(file.site, {}), []
         terms = {
             "eventID": _id(file.recording_id),
             "eventDate": context.iso_at(0) + (f"/{context.iso_at(file.duration_s)}" if context.start else ""),
             "samplingProtocol": PROTOCOL,
-            "sampleSizeValue": seconds,
-            "sampleSizeUnit": "second",
-            "samplingEffort": f"{seconds / 60:.6g} minutes of audio"
+            "sampleSizeValue": minutes,
+            "sampleSizeUnit": "minute",
+            "samplingEffort": f"{minutes:g} minutes of audio"
             + (f", {options.hours}" if options.hours else ""),
             "countryCode": covariates.get(heading_key("countryCode")),
         }

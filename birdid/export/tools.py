@@ -27,7 +27,7 @@ _HIGHEST_HZ = 15_000
 
 def write_raven(job: Job, path: Path, found: Iterable[FileRows]) -> None:
     """Times run on through the files of the list beside it. `File Offset` is the time within each."""
-    channel = job.results.settings.channel
+    channel, species = job.results.settings.channel, job.evidence.species
     view = ("Spectrogram 1", channel if isinstance(channel, int) else 1)
     selections, elapsed, sequence = 0, Fraction(0), []
     with open_text(path) as stream:
@@ -38,7 +38,7 @@ def write_raven(job: Job, path: Path, found: Iterable[FileRows]) -> None:
                 (
                     *(number, *view, round(offset_s + start_s, 6)),
                     round(offset_s + min(end_s, file.duration_s), 6),
-                    *(*band, (one := job.evidence.species[index]).name, one.code or _label(one)),
+                    *(*band, (one := species[index]).name, one.code or _label(one)),
                     *(confidence, file.file, start_s, one.scientific_name),
                 )
                 for number, (_, start_s, end_s, index, confidence, *_) in enumerate(
@@ -54,11 +54,11 @@ def write_raven(job: Job, path: Path, found: Iterable[FileRows]) -> None:
 
 
 def write_audacity(job: Job, path: Path, found: Iterable[FileRows]) -> None:
+    species = job.evidence.species
     with open_text(path) as stream:
         for _, rows in _as_stored(job, found):
             stream.writelines(
-                f"{start_s}\t{end_s}\t{as_text(' '.join(_label(job.evidence.species[index]).split()))}"
-                f"\t{confidence}\n"
+                f"{start_s}\t{end_s}\t{as_text(' '.join(_label(species[index]).split()))}\t{confidence}\n"
                 for _, start_s, end_s, index, confidence, *_ in each_row(rows)
             )
 

@@ -62,7 +62,7 @@ def test_by_default_only_what_a_person_heard(season):
     ]
     wanted = {
         **{"basisOfRecord": "MachineObservation", "identificationVerificationStatus": "confirmed"},
-        **{"eventDate": "2024-05-01T05:00:06+01:00", "sampleSizeValue": "60.0", "sampleSizeUnit": "second"},
+        **{"eventDate": "2024-05-01T05:00:06+01:00", "sampleSizeValue": "1.0", "sampleSizeUnit": "minute"},
         **{"decimalLatitude": "52.12", "decimalLongitude": "-4.57", "behavior": "song", "class": "Aves"},
         **{"habitat": 'Marsh "edge"', "samplingProtocol": "passive acoustic monitoring"},
     }
