@@ -44,11 +44,11 @@ def write_model(folder: Path, crowded: bool = False) -> None:
     model = Model(tone_model(folder / "model.onnx"))
     if not crowded:
         return
-    nodes = [("ReduceMax", ["x"], "peaks", {"axes": [1], "keepdims": 0})]
-    nodes += [("Gemm", ["peaks", "picks", "bias"], "logits", {})]
+    nodes = [("ReduceMax", ["x"], "embedding", {"axes": [1], "keepdims": 0})]
+    nodes += [("Gemm", ["embedding", "picks", "bias"], "logits", {})]
     bias = np.where(np.arange(CROWD) % 10, -3, 2) + np.arange(CROWD) / CROWD
     picks = np.zeros((model.card.audio[0].frontend.bins, CROWD))
-    audio = small_graph(nodes, 3, ["logits"], picks=picks, bias=bias)
+    audio = small_graph(nodes, 3, ["logits", "embedding"], picks=picks, bias=bias)
     nodes = [("Gemm", ["x", "slopes", "bias"], "probabilities", {})]
     ranges = small_graph(nodes, 2, ["probabilities"], slopes=np.zeros((3, CROWD)), bias=np.arange(CROWD) > 0)
     species = tuple(Species(f"Genus species{number}", f"Made-up Bird {number}") for number in range(CROWD))

@@ -53,10 +53,6 @@ class SurveyFile(msgspec.Struct, frozen=True, gc=False):
         return Path(self.file)
 
     @property
-    def placement(self) -> RecordingContext:
-        return self.context
-
-    @property
     def site(self) -> str:
         return self.context.site
 
