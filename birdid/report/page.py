@@ -31,6 +31,7 @@ MOST_BYTES = 14_000_000
 MOST_SPECIES = 1000
 MOST_ACCOUNTS = 300
 MOST_UNEXPECTED_ACCOUNTS = 50
+MOST_SITES = 500
 MOST_LIST_ROWS = 10_000
 MOST_COMPARED_SITES = 60
 MOST_COMPARED_CELLS = 6000
@@ -151,7 +152,7 @@ def _values(evidence: Evidence, options: ReportOptions) -> dict[str, Any]:
         "options": options,
         "card": results.card,
         "settings": results.settings,
-        "caveats": evidence.caveats(),
+        "caveats": [names.caveat(caveat) for caveat in evidence.caveats()],
         "today": datetime.date.today(),
         "effort": effort,
         "names": names,
@@ -160,7 +161,7 @@ def _values(evidence: Evidence, options: ReportOptions) -> dict[str, Any]:
         "statuses": findings.statuses(),
         "index_of": evidence.species_index,
         "search_keys": {one.index: _search_keys(one) for one in summaries},
-        "lists": _shortened(findings.lists),
+        "lists": _shortened(findings.lists[:MOST_SITES]),
         "comparisons": _comparisons(findings),
         "accounts": [(one, figures.of_species(one)) for one in accounts],
         "linked": {(one.index, one.unexpected) for one in accounts},

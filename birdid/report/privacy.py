@@ -1,5 +1,6 @@
 """The names of sites and files as a page to be shared gives them: without full paths or exact positions."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -10,6 +11,7 @@ from birdid.audio.metadata.file_names import states_position
 from birdid.store.reader import Results, SurveyFile
 
 _BELOW_A_DEGREE = re.compile(r"(?<=\d)(?:\.\d+°?|°[\d\s.'\u2032\u2033\"]+)|(?<=[+-]\d\d)\d+")
+_COORDINATE = re.compile(r"(?<![\d.])(\d{1,3})\.\d{4,7}(?!\d)")
 _NUMBER_PAIR = re.compile(r"-?\d+(?:\.\d+)?, -?\d+(?:\.\d+)?(?= \()")
 
 
@@ -18,6 +20,7 @@ class PublicNames:
         self._exact_positions = exact_positions
         # Files on two disks share no folder, so that their names are all of their paths.
         self._are_full_paths = len(PurePath(results.order[1]).parts) < 2
+        self._results_folder = results.folder
         from_table = {file.site for file in results.files} | {site.name for site in results.sites()}
         self.sites: dict[str, str] = {}
         taken = Counter[str]()
@@ -29,13 +32,17 @@ class PublicNames:
     def text(self, name: str) -> str:
         """A position in it keeps only its whole degrees."""
         name = as_unicode(name)
-        if self._exact_positions or not states_position(name):
+        if self._exact_positions:
             return name
-        return _BELOW_A_DEGREE.sub("…", name)
+        return _BELOW_A_DEGREE.sub("…", name) if states_position(name) else _COORDINATE.sub(r"\1…", name)
 
     def path(self, name: str) -> str:
         parts = name.split("/")
         return "/".join(map(self.text, parts[-2:] if self._are_full_paths else parts))
+
+    def caveat(self, caveat: str) -> str:
+        """It may name a file in the results folder."""
+        return caveat.replace(f"{self._results_folder}{os.sep}", "")
 
     def remarks(self, file: SurveyFile) -> str:
         """A decoder's words may quote the path, and a note on the place quotes positions."""

@@ -244,7 +244,7 @@ def test_names_stay_text_and_the_page_gives_away_no_path(marked_up, report):
 
 
 @pytest.mark.parametrize(
-    "position", ["52.12345_4.56789", "[52.12345 4.56789]", "52.12345N 4.56789E", "lat52.12345_lon4.56789"]
+    "position", ["52.12345_4.56789", "[52.12345 4.56789]", "52.12345N 4.56789E", "lat52.12345_lon4.56789", "52.12345x4.56789"]
 )
 def test_no_exact_position_unless_asked(survey, report, position):
     place = {"latitude": 52.12345, "longitude": 4.56789}
