@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from birdid.audio.metadata.file_names import states_position
 from birdid.errors import AudioError, BirdidError
 from birdid.evidence.rows import Detection
 from birdid.evidence.rule import Evidence
@@ -23,11 +24,14 @@ _SPEECH_LOGIT = -1.0
 _NAME_PARTS = 3
 """Of a recording's path. More might give away its owner's folders."""
 _DEGREES = re.compile(r"(?<![\d.])[-+]?\d{1,3}[.,]\d{3,}")
+_ANY_ANGLE = re.compile(r"\d+°[\d\s.'\u2032\u2033\"]*|\d+\.\d+°?|[-+]\d\d?[-+]\d{3}")
+"""With few decimals, or in minutes. Only a name that is read as a position has one."""
 
 
 def without_position(name: str) -> str:
     """Some recorders, and some people, write coordinates into the names of files and folders."""
-    return _DEGREES.sub("x", name)
+    parts = _DEGREES.sub("x", name).split("/")
+    return "/".join(_ANY_ANGLE.sub("x", part) if states_position(part) else part for part in parts)
 
 
 def shareable_name(file: SurveyFile) -> str:

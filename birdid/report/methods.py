@@ -17,7 +17,7 @@ from birdid.wording import counted, listed
 MOST_CITATIONS = 5
 """A card with more credits than this names the recordists of its training set."""
 
-_MOST_NAMES = 12
+_MOST_NAMES = 6
 _ZONE_SOURCES = {
     "position": " (looked up from the position)",
     "site table": " (from the site table)",
@@ -49,11 +49,12 @@ def paragraphs(
     analysed = [file for file, seconds in zip(effort.files, effort.by_file, strict=True) if seconds]
     parts = [
         [*_recordings(results, effort, analysed), *_clocks(analysed)],
-        [*_model(results, analysed), *_range(results, analysed), *_learning(results)],
+        [*_model(results, analysed), *_range(results, analysed)],
         [*_checks(evidence), *_reviewers(evidence)],
+        [*_learning(results)],
         [*_thresholds(results, list(calibrations), min_confidence)],
     ]
-    return [" ".join(sentences) for sentences in parts]
+    return [" ".join(sentences) for sentences in parts if sentences]
 
 
 def _recordings(results: Results, effort: Effort, analysed: list[SurveyFile]) -> Iterator[str]:
@@ -144,6 +145,7 @@ def _learning(results: Results) -> Iterator[str]:
     if not (heads := results.heads):
         return
     applied = [effect for effect in heads.accounts if effect.applied]
+    applied.sort(key=lambda effect: -effect.right - effect.wrong)
     yield (
         f"From {counted(len(heads.label_ids), 'label')} of this survey"
         + (f" (as of {heads.learned_on})" if heads.learned_on else "")

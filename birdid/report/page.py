@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from birdid.errors import BirdidError, UsageError
 from birdid.evidence.cells import Cell
 from birdid.evidence.clips import SpeechScreen
@@ -38,8 +40,10 @@ MOST_COMPARED_CELLS = 6000
 MOST_RECORDERS = 300
 MOST_TROUBLES = 200
 
-_SITES_ACROSS = 10
-"""So many fit the width of a sheet of paper."""
+_LETTERS_ACROSS = 80
+"""Of sites' names, on a sheet of paper."""
+_COLUMN_LETTERS = 8, 20
+"""The least and the most."""
 
 
 class ReportOptions(NamedTuple):
@@ -162,7 +166,7 @@ def _values(evidence: Evidence, options: ReportOptions) -> dict[str, Any]:
         "index_of": evidence.species_index,
         "search_keys": {one.index: _search_keys(one) for one in summaries},
         "lists": _shortened(findings.lists[:MOST_SITES]),
-        "comparisons": _comparisons(findings),
+        "comparisons": _comparisons(findings, names),
         "accounts": [(one, figures.of_species(one)) for one in accounts],
         "linked": {(one.index, one.unexpected) for one in accounts},
         "all_accounts": len(findings.detected) + len(unexpected),
@@ -209,7 +213,7 @@ def _shortened(lists: list[SiteList]) -> list[tuple[SiteList, SiteList]]:
     return [(site, site._replace(cells=site.cells[:most])) for site in lists]
 
 
-def _comparisons(findings: Findings) -> list[Comparison]:
+def _comparisons(findings: Findings, names: PublicNames) -> list[Comparison]:
     if len(findings.lists) < 2 or not findings.expected:
         return []
     most_recorded = sorted(findings.lists, key=lambda site: -site.seconds)[:MOST_COMPARED_SITES]
@@ -217,8 +221,9 @@ def _comparisons(findings: Findings) -> list[Comparison]:
     lists = [site for site in findings.lists if site.site in chosen]
     species = findings.expected[: MOST_COMPARED_CELLS // len(lists)]
     is_whole = len(lists) == len(findings.lists) and len(species) == len(findings.expected)
+    longest_word = max((len(word) for site in lists for word in names.sites[site.site].split()), default=0)
     comparisons = []
-    for sites in in_parts(lists, _SITES_ACROSS):
+    for sites in in_parts(lists, _LETTERS_ACROSS // int(np.clip(longest_word + 1, *_COLUMN_LETTERS))):
         cells = [{cell.species.scientific_name: cell for cell in site.cells} for site in sites]
         rows = [(one, [own.get(one.species.scientific_name) for own in cells]) for one in species]
         comparisons.append(Comparison(list(sites), [row for row in rows if any(row[1])], is_whole))

@@ -7,11 +7,9 @@ from collections.abc import Iterable
 from pathlib import PurePath
 
 from birdid.audio.find import as_unicode
-from birdid.audio.metadata.file_names import states_position
+from birdid.evidence.clips import without_position
 from birdid.store.reader import Results, SurveyFile
 
-_BELOW_A_DEGREE = re.compile(r"(?<=\d)(?:\.\d+°?|°[\d\s.'\u2032\u2033\"]+)|(?<=[+-]\d\d)\d+")
-_COORDINATE = re.compile(r"(?<![\d.])(\d{1,3})\.\d{4,7}(?!\d)")
 _NUMBER_PAIR = re.compile(r"-?\d+(?:\.\d+)?, -?\d+(?:\.\d+)?(?= \()")
 
 
@@ -30,15 +28,10 @@ class PublicNames:
             self.sites[site] = name if taken[name] == 1 else f"{name} ({taken[name]})"
 
     def text(self, name: str) -> str:
-        """A position in it keeps only its whole degrees."""
-        name = as_unicode(name)
-        if self._exact_positions:
-            return name
-        return _BELOW_A_DEGREE.sub("…", name) if states_position(name) else _COORDINATE.sub(r"\1…", name)
+        return as_unicode(name if self._exact_positions else without_position(name))
 
     def path(self, name: str) -> str:
-        parts = name.split("/")
-        return "/".join(map(self.text, parts[-2:] if self._are_full_paths else parts))
+        return self.text("/".join(name.split("/")[-2:]) if self._are_full_paths else name)
 
     def caveat(self, caveat: str) -> str:
         """It may name a file in the results folder."""

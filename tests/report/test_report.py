@@ -244,7 +244,14 @@ def test_names_stay_text_and_the_page_gives_away_no_path(marked_up, report):
 
 
 @pytest.mark.parametrize(
-    "position", ["52.12345_4.56789", "[52.12345 4.56789]", "52.12345N 4.56789E", "lat52.12345_lon4.56789", "52.12345x4.56789"]
+    "position",
+    [
+        "52.12345_4.56789",
+        "[52.12345 4.56789]",
+        "52.12345N 4.56789E",
+        "lat52.12345_lon4.56789",
+        "52.12345x4.56789",
+    ],
 )
 def test_no_exact_position_unless_asked(survey, report, position):
     place = {"latitude": 52.12345, "longitude": 4.56789}
@@ -258,6 +265,12 @@ def test_no_exact_position_unless_asked(survey, report, position):
     assert not re.search("12345|56789|3456|67891", shared)
     text = text_of(report(survey, "--exact-positions"))
     assert all(part in text for part in ("52.12345, 4.56789", f"1_{position}.wav", note))
+
+
+@pytest.mark.parametrize("position", ["52.12N 4.56E", "52°12'34''N 4°56'07''E"])
+def test_a_position_in_minutes_or_with_few_decimals_is_hidden_too(survey, report, position):
+    survey.add(f"nest {position}.wav", status="failed", reason="not audio")
+    assert "nest xN xE.wav failed" in section(report(survey), "health")
 
 
 def test_sunrise_tells_only_the_nearest_degree(survey, report):
