@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -235,7 +235,7 @@ class Histories:
             )
 
 
-def _cells(tally: tuple[int, int, float], effort_s: float, recorded_s: float, missing: object) -> tuple:
+def _cells(tally: Any, effort_s: float, recorded_s: float, missing: object) -> tuple:
     detections, unverified, max_confidence = tally
     if not (effort_s or detections):
         return missing, "not searched" if recorded_s else "not recorded", missing, missing, missing, effort_s

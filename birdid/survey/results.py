@@ -237,7 +237,9 @@ class Survey:
     def _embedding_blocks(self, only: Filter) -> Iterator[Embeddings]:
         files = [file for file in self.files if queries.selects(file, only)]
         for block in self._evidence.results.embeddings(files):
-            keep = queries.in_period(files, np.rec.fromarrays(block[:2], names="file,start_s"), only)
+            keep = queries.in_period(
+                files, np.rec.fromarrays(block[:2], [("file", int), ("start_s", float)]), only
+            )
             places, *times = (column[keep].tolist() for column in block[:3])
             rows = zip((files[place].file for place in places), *times, strict=True)
             yield Embeddings(Records(WINDOW_COLUMNS, rows), block.vectors.values()[keep])
@@ -393,7 +395,7 @@ def embed(
     parts, notes = [], []
     with ExitStack() as cleanup:
         given = as_recordings(inputs, sample_rate, cleanup)
-        paths = find_audio([given] if isinstance(given, str | os.PathLike) else list(given))
+        paths = find_audio([given] if isinstance(given, str | Path) else list(given))
         if not paths:
             raise UsageError(f"no recordings in {given}")
         for file in embed_files(paths, catalog.load(model), overlap, progress):
