@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, get_args
+from typing import TypeVar, get_args
 
 from birdid.audio.find import as_unicode, find_audio, search_audio
 from birdid.errors import BirdidError, UsageError
@@ -30,10 +30,8 @@ from birdid.tables import time_and_place
 from birdid.tables.source import TableInput
 from birdid.tables.time_and_place import Metadata
 from birdid.tables.values import parse_option
+from birdid.taxonomy.names import NameIndex
 from birdid.wording import counted, listed
-
-if TYPE_CHECKING:
-    from birdid.taxonomy.names import NameIndex
 
 MOST_WORKERS = 256
 
@@ -187,7 +185,7 @@ def _settings(
     thresholds = _thresholds(Path(options.thresholds), model, problems) if options.thresholds else {}
     local_species = model.species(options.locale) if options.locale else ()
     site_lists = {row.species_list for row in table.deployments} - {""} if table else set()
-    index = cache(lambda: _name_index(model, options.locale))
+    index = cache(lambda: NameIndex(model.species(options.locale)))
     return Settings(
         # Reading the whole model again is worth it only for scores that are kept.
         model_checksum="" if options.output is None else model.identity,
@@ -225,13 +223,7 @@ def _birdid_version() -> str:
     return version("birdid")
 
 
-def _name_index(model: Model, locale: str | None) -> "NameIndex":
-    from birdid.taxonomy.names import NameIndex  # Most runs need no names, and start sooner without them.
-
-    return NameIndex(model.species(locale))
-
-
-def _listed(species: str | Path | Sequence[str], index: "NameIndex", problems: list[str]) -> tuple[int, ...]:
+def _listed(species: str | Path | Sequence[str], index: NameIndex, problems: list[str]) -> tuple[int, ...]:
     from birdid.datasets.species_list import match_names, read_species_list
 
     if isinstance(species, str | Path) or hasattr(species, "columns"):  # a file or a DataFrame

@@ -66,7 +66,7 @@ def test_a_short_run_imports_nothing_heavy(chorus):
     err = chorus.start(env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).communicate()[1]
     imported = {line.rpartition("|")[2].strip() for line in err.splitlines()}
     assert "onnxruntime" in imported
-    assert not imported & {"onnx", "av", "soundfile", "distributed", "torch", "birdid.taxonomy.names"}
+    assert not imported & {"onnx", "av", "soundfile", "distributed", "torch"}
 
 
 @pytest.mark.parametrize(
