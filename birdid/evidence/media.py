@@ -14,6 +14,7 @@ HIGHEST_HZ = 12_000
 _FFT_SIZE = 512
 _RANGE_DB = (20, 55)  # The least and the most that lies between paper and full ink.
 _NOISE_DB = 6.5
+_SILENCE_DB = -100
 _SMOOTHING_BINS = 12
 _INKS = np.array([(255, 255, 255), (168, 205, 200), (48, 124, 128), (14, 54, 74), (4, 12, 24)])
 _MOST_GAIN = 30
@@ -45,7 +46,9 @@ def ink(samples: np.ndarray, width: int) -> np.ndarray:
         centres = (np.arange(width) + (part + 0.5) / pooled) * len(samples) / width
         power = power + np.abs(np.fft.rfft(frames[centres.astype(int)] * window)).T ** 2 / pooled
     decibels = 10 * np.log10(power)
-    above = decibels - _background(decibels)[:, None]
+    # The gaps of a triggered recording are digital silence, which is not its background.
+    has_sound = decibels.max(0) > _SILENCE_DB
+    above = decibels - _background(decibels[:, has_sound] if has_sound.any() else decibels)[:, None]
     peak = float(np.quantile(above, 0.9995))
     white = max(_NOISE_DB / pooled**0.5, peak - _RANGE_DB[1])
     return (above[::-1] - white) / max(peak - white, _RANGE_DB[0])

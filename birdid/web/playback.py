@@ -51,14 +51,15 @@ def _read(workspace: Workspace, recording_id: str, start_s: float, end_s: float,
         raise UsageError("That span is empty, or too long to show or play at once.")
     results, file = workspace.results, workspace.file(recording_id)
     path, resampler = results.audio_path(file), soxr.ResampleStream(file.sample_rate, rate, 1)
-    pieces, read, offset = [np.zeros(round(max(-start_s, 0) * rate), np.float32)], 0, None
+    pieces, read = [np.zeros(round(max(-start_s, 0) * rate), np.float32)], 0
     piece_s = _READ_AT_ONCE / (file.sample_rate * max(file.channels, 1))
     for from_s in np.arange(max(start_s, 0), end_s, piece_s).tolist():
         to_s = min(from_s + piece_s, end_s)
         samples, _ = read_scored(path, results.settings.channel, None, from_s, to_s)
         if len(samples):
-            read, offset = read + len(samples), samples.mean() if offset is None else offset
-            pieces.append(resampler.resample_chunk(samples - offset))
+            read += len(samples)
+            # A recorder's constant offset goes, but digital silence stays silent.
+            pieces.append(resampler.resample_chunk(samples - samples.mean() * (samples != 0)))
     if not read:
         raise AudioError(path, f"nothing can be read at {start_s:g} s")
     pieces.append(resampler.resample_chunk(np.empty(0, np.float32), last=True))

@@ -200,6 +200,15 @@ def test_the_spectrogram_reaches_the_full_band_and_slowing_makes_it_audible(seas
     assert np.abs(np.fft.rfft(samples)).argmax() / 20 == pytest.approx(10_000, abs=5)
 
 
+def test_the_gaps_of_a_triggered_recording_are_not_taken_for_its_background(survey, open_api):
+    noise = np.random.default_rng(0).normal(0.05, 0.01, 16_000).astype("f4")
+    survey.add("a.wav", samples=np.r_[np.zeros(48_000, "f4"), noise])
+    picture = open_api(survey.folder).get(
+        "spectrogram", recording="a.wav", start_s=0, end_s=4, top_hz=8000, columns=400
+    )
+    assert np.median(np.frombuffer(picture, np.uint8).reshape(-1, 400)[:, 310:]) < BLANK
+
+
 def test_the_filter_keeps_its_band_and_pieces_join(survey, open_api):
     survey.add("a.wav", samples=tone(BLACKBIRD, 4) + tone(GREAT_TIT, 4))
     api = open_api(survey.folder)

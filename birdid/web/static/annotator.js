@@ -12,7 +12,7 @@ import { pickSpecies } from "./species-picker.js";
 import { Timeline } from "./timeline.js";
 
 const LANES = 4;
-const LANE_REM = 1.6;
+const LANE_EM = 2.2;
 const MOST_LISTED = 60;
 const HINT =
   "Click to play from there. Drag around a sound to label it. Scroll to move, and Ctrl+scroll to zoom.";
@@ -107,7 +107,7 @@ export class Annotator {
   #mark(item) {
     const { label, species, start_s, end_s } = item;
     const text = [species.name, label?.call_type].filter(Boolean).join(", ");
-    const style = isDrawn(item) ? {} : { top: `${Math.min(item.lane, LANES) * LANE_REM}rem` };
+    const style = isDrawn(item) ? {} : { top: `${Math.min(item.lane, LANES) * LANE_EM}em` };
     const hasRoomUnder = label?.low_hz > topHz(item.recording) / 8;
     // The list beside the spectrogram offers the same to the keyboard and to screen readers.
     const tag = h(

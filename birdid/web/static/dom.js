@@ -43,9 +43,9 @@ export const percent = (share) => `${share * 100}%`;
 export const field = (caption, ...controls) => h("label.field", h("span", caption), controls);
 
 /** `options` are pairs of a value and its text. */
-export function select(options, value, onchange) {
+export function select(options, value, onchange = () => {}) {
   const choices = options.map(([each, text]) => h("option", { value: each }, text));
-  return h("select", { value: value ?? "", onchange: (event) => onchange?.(event.target.value) }, choices);
+  return h("select", { value: value ?? "", onchange: (event) => onchange(event.target.value) }, choices);
 }
 
 export function speciesName(species) {

@@ -1,7 +1,6 @@
 // A strip that stands for a whole recording: where its detections and labels are, and which part is in view.
 
 import { h, percent, put, svg } from "./dom.js";
-import { offset } from "./format.js";
 
 const BINS = 400;
 
@@ -54,7 +53,6 @@ export class Timeline {
       left: percent(start / recording.duration_s),
       width: percent(span / recording.duration_s),
     });
-    this.element.dataset.length = offset(recording.duration_s);
   }
 
   #moveTo({ clientX }) {

@@ -37,12 +37,12 @@ async function summary() {
   const run = () => go("team", { queue: "disagreements" });
   const settle = { key: "Enter", does: `Hear ${counted(disagreements, "disagreement")}`, run };
   const row = ({ name, labels }) => [nameOf(name), number(labels)];
+  const labels = reviewers.length > 0 && table("Reviewers", ["Reviewer", "#Labels"], reviewers.map(row));
   return {
     title: "Team",
     content: [
       h("header.view-heading", h("h1", "Team"), disagreements > 0 && keyButton(settle, ".primary")),
-      agreementTable(agreement),
-      reviewers.length > 0 && table("Reviewers", ["Reviewer", "#Labels"], reviewers.map(row)),
+      h("div.narrow", agreementTable(agreement), labels),
     ],
     keys: disagreements ? [settle] : [],
   };
