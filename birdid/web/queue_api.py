@@ -91,7 +91,8 @@ def confirm(workspace: Workspace, query: ConfirmQuery) -> Json:
 
     found, missing = audible(workspace, query, find)
     cell_of = {(cell.site, cell.species): cell for cell in waiting}
-    clips, taken = [], Counter[str]()
+    clips: list[Json] = []
+    taken = Counter[str]()
     for clip in found:
         cell = cell_of[clip.file.site_or_folder, clip.species]
         group = f"{cell.site}\t{cell.species.scientific_name}\t{clip.date if query.per == 'day' else ''}"

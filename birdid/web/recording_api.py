@@ -52,7 +52,8 @@ def recordings(workspace: Workspace, query: RecordingsQuery) -> Json:
         files = _in_period(files, only) if only.times else files
     pages = math.ceil(len(files) / _PAGE)
     page = max(min(query.page, pages - 1), 0)
-    shown, detections = files[page * _PAGE :][:_PAGE], {}
+    shown = files[page * _PAGE :][:_PAGE]
+    detections: dict[int, int] = {}
     for held, rows in evidence.batches(only, shown):
         detections |= dict(zip((file.id for file in held), np.bincount(rows["file"]).tolist(), strict=False))
     listed = [
@@ -80,7 +81,8 @@ def recording(workspace: Workspace, query: RecordingQuery) -> Json:
     """An item is a detection, a label, or both. Its `species` is a key of `names`."""
     evidence, file = workspace.evidence, workspace.file(query.recording)
     only = workspace.filter(query)._replace(min_confidence=query.min_confidence)
-    items, names = {}, {}
+    items: dict[tuple[float, float, str], Json] = {}
+    names = {}
     for one in evidence.detections(only, [file], reviewed=False):
         names[one.species.scientific_name] = one.species
         items[one.start_s, one.end_s, one.species.scientific_name] = {

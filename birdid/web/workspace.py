@@ -1,7 +1,7 @@
 """What every request of one `birdid review` shares: the evidence, the options, and what is costly to make."""
 
 import datetime
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from pathlib import Path
 from threading import Lock
 from typing import Annotated, Any, TypeVar
@@ -63,7 +63,7 @@ class Workspace:
         self.effects: tuple[Effect, ...] = ()
         """Of the last learning here. The store keeps them only if some species gained."""
         self.learning_notes: list[str] = []
-        self._made: dict[Hashable, Any] = {}
+        self._made: dict[object, Any] = {}
         self._any_species: SpeciesSearch | None = None
         self._indexing = Lock()
         self._store_version = self.results.store.data_version()
@@ -85,7 +85,7 @@ class Workspace:
         self.evidence.refresh()
         self._made = {}
 
-    def kept(self, key: Hashable, make: Callable[[], Made]) -> Made:
+    def kept(self, key: object, make: Callable[[], Made]) -> Made:
         """What `make` returned for that key, if that was lately and the scores have not changed since."""
         made = self._made
         value = made[key] if key in made else make()
