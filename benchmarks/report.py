@@ -163,17 +163,21 @@ def write_audio(folder: Path, each: int = 3) -> None:
 
 
 def seconds_to_open(page: Path) -> str:
-    """From asking for the page until it is loaded and drawn, in a browser that is already running."""
+    """Until it is loaded and drawn, in a browser that is already running, and the CPU time of its thread."""
     if not (chromium := shutil.which("chromium")):
         return "no chromium"
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=chromium).new_page()
+        tools = tab.context.new_cdp_session(tab)
+        tools.send("Performance.enable")
         began = time.perf_counter()
-        tab.goto(page.as_uri())
+        tab.goto(page.as_uri(), timeout=0)
         tab.evaluate("new Promise(drawn => requestAnimationFrame(() => setTimeout(drawn)))")
-        return f"{time.perf_counter() - began:.2f}"
+        wall_s = time.perf_counter() - began
+        metrics = {one["name"]: one["value"] for one in tools.send("Performance.getMetrics")["metrics"]}
+        return f"{wall_s:.2f} ({metrics['ThreadTime']:.2f} CPU)"
 
 
 def measure(folder: Path, species: int) -> None:

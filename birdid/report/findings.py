@@ -114,8 +114,8 @@ class Findings:
             self._add(site, rows)
             self.lists.append(SiteList(site, seconds, cells[site], self._first_records(rows, cells[site])))
 
-        for group, row in zip(_groups(self._candidates).tolist(), self._candidates.tolist(), strict=True):
-            self._summaries[group].candidates.append(evidence.detection(effort.files[row[0]], row))
+        for group, row in zip(_groups(self._candidates).tolist(), self._candidates, strict=True):
+            self._summaries[group].candidates.append(self._detection(row))
         summaries = sorted(
             self._summaries.values(), key=lambda one: (STATUSES.index(one.status), -one.detections, one.index)
         )
@@ -138,6 +138,9 @@ class Findings:
         known = self._evidence.results.species_index
         parts = map(call_type_of, self._evidence.species)
         return np.array([bool(call_type) and whole.scientific_name in known for whole, call_type in parts])
+
+    def _detection(self, row: np.void) -> Detection:
+        return self._evidence.detection(self._effort.files[row["file"]], tuple(row.item()))
 
     def _summary(self, group: int) -> SpeciesSummary:
         if group not in self._summaries:
@@ -192,7 +195,7 @@ class Findings:
         _, firsts = np.unique(rows["species"][in_time], return_index=True)
         records: dict[str, FirstRecord] = {}
         for number in in_time[np.sort(firsts)].tolist():
-            first = self._evidence.detection(self._effort.files[rows["file"][number]], rows[number].item())
+            first = self._detection(rows[number])
             species = call_type_of(first.species)[0]
             if not is_unidentified(species):
                 record = FirstRecord(effort_s[number], first.date, species, statuses[species.scientific_name])
