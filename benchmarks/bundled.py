@@ -1,4 +1,4 @@
-"""Measures a model as weights/README.md reports it.
+"""Measures a model as docs/accuracy.md and weights/README.md report it.
 
     python benchmarks/bundled.py ../shared/data WORK_FOLDER/all.csv [--model FILE] [--voices FILE ...]
 
@@ -24,22 +24,22 @@ from birdid.models.logits import confidence
 from birdid.parallel import in_order
 from birdid.taxonomy.species import HUMAN_SPEECH
 from birdid.training.calibration import choose_threshold, fit_calibration
-from birdid.training.sampling.noise import any_noise, log_uniform, unit_level
+from birdid.training.sampling.noise import unit_level
 from birdid.training.sampling.training_set import BACKGROUND, FOREGROUND, TrainingSet
 
 RATE, FOLDS = 24_000, 5
 
 
-def hear(model, samples):
+def window_logits(model, samples):
     return Scorer(model).score(samples, RATE).logits
 
 
-def samples_of(recording):
-    return read_mono(recording.path, RATE)[0]
+def samples_of(path):
+    return read_mono(path, RATE)[0]
 
 
-def hear_all(model, recordings):
-    return list(in_order(lambda recording: hear(model, samples_of(recording)), recordings))
+def all_window_logits(model, recordings):
+    return list(in_order(lambda recording: window_logits(model, samples_of(recording.path)), recordings))
 
 
 def share(flags):
@@ -54,13 +54,10 @@ def ranking(evaluations):
 
 
 def cross_validated(model, recordings):
-    labels = TrainingSet(recordings, model.card.species)
-    valid = [labels.recordings[row] for row in labels.valid]
-    logits, targets, fold_of = (
-        hear_all(model, valid),
-        labels.targets(labels.valid),
-        np.array(folds(valid, FOLDS)),
-    )
+    data = TrainingSet(recordings, model.card.species)
+    valid = [data.recordings[row] for row in data.valid]
+    logits, targets = all_window_logits(model, valid), data.targets(data.valid)
+    fold_of = np.array(folds(valid, FOLDS))
     best, detected = np.zeros_like(targets), np.zeros_like(targets, bool)
     for fold in range(FOLDS):
         others = np.flatnonzero(fold_of != fold)
@@ -78,36 +75,38 @@ def cross_validated(model, recordings):
         print(f"confidence {low} to {high}: right", share(targets[within] == FOREGROUND))
 
 
-def false_alarms(model, recordings):
+def false_alarms(model, recordings, data):
     birds = [one.kind == "wildlife" for one in model.card.species]
 
-    def detections(logits):
-        return int((model.confidence(logits)[:, birds] >= model.card.min_confidence).sum())
+    def detections(samples):
+        confidence = model.confidence(window_logits(model, samples))
+        return int((confidence[:, birds] >= model.card.min_confidence).sum())
 
-    others = [one for one in recordings if not one.species and one.recordist != "ESC-10"]
+    def held_out(folder, split="test"):
+        return [one.path for one in recordings if folder in one.path.parts and one.split == split]
+
     for split in ("valid", "test"):
-        unknown = hear_all(model, [one for one in others if one.split == split])
-        print(
-            f"unknown species in {split} with a detection:", share([detections(one) > 0 for one in unknown])
-        )
-    real = [one for one in recordings if one.recordist == "ESC-10" and one.split == "test"]
-    found = Counter()
-    for one, logits in zip(real, hear_all(model, real), strict=True):
-        found[one.path.parent.name] += detections(logits)
-    print(f"detections in {len(real)} clips of ESC-10:", dict(found))
-    rng = np.random.default_rng(2**31)
-    hour = (log_uniform(rng, 0.001, 0.2) * any_noise(rng, 30 * RATE, RATE) for _ in range(120))
-    print(
-        "detections in an hour of new synthetic noise:", sum(detections(hear(model, part)) for part in hour)
-    )
+        alarms = [detections(samples_of(path)) > 0 for path in held_out("other", split)]
+        print(f"unknown species in {split} with a detection:", share(alarms))
+    no_birds = {name: held_out(name) for name in ("frogs-insects", "no-bird")}
+    no_birds["birdless"] = sorted((data / "birdless").glob("*.opus"))
+    for name, paths in no_birds.items():
+        sounds = [samples_of(path) for path in paths]
+        found = {
+            path.stem: count
+            for path, sound in zip(paths, sounds, strict=True)
+            if (count := detections(sound))
+        }
+        minutes = sum(map(len, sounds)) / RATE / 60
+        print(f"false birds in {minutes:.1f} minutes of {name}:", sum(found.values()), found)
 
 
 def speech_screen(model, recordings, real_voices):
-    birds = [samples_of(one)[: 5 * RATE] for one in recordings if one.species and one.split == "valid"]
+    birds = [samples_of(one.path)[: 5 * RATE] for one in recordings if one.species and one.split == "valid"]
     print("bird clips withheld:", share([hears_speech(model, bird, RATE) for bird in birds]))
     unheard = [one.path for one in recordings if one.species == HUMAN_SPEECH and one.split == "test"]
     for kind, paths in {"synthetic": unheard, "real": real_voices}.items():
-        voices = [unit_level(read_mono(path, RATE)[0][: 5 * RATE]) for path in paths]
+        voices = [unit_level(samples_of(path)[: 5 * RATE]) for path in paths]
         for decibels in (20, 0, -10, -20) if voices else ():
             caught = []
             for bird, voice in zip(birds[1::3], itertools.cycle(voices)):
@@ -159,7 +158,7 @@ def main():
     evaluations = {metadata: birdid.evaluate(table, model, metadata=metadata) for metadata in (False, True)}
     ranking(evaluations)
     cross_validated(model, recordings)
-    false_alarms(model, recordings)
+    false_alarms(model, recordings, options.data)
     speech_screen(model, recordings, options.voices)
     soundscapes(model, options.data)
     species_table(model, recordings, evaluations[False].results[0])

@@ -41,11 +41,11 @@ METADATA = {
     ),
     "all-none-ban": ("metadata-no-noise", f"{TABLE} epochs=80 born_again=true", ["all-none"]),
     **{
-        f"no-{gone}-{noise}": (recipe, f"{TABLE} epochs=20 {fields(n for n in FIELDS if n != gone)}", [])
+        f"no-{gone}-{noise}": (recipe, f"{TABLE} epochs=80 {fields(n for n in FIELDS if n != gone)}", [])
         for gone in FIELDS
         for noise, recipe in NOISES.items()
     },
-    **{f"only-{kept}": ("metadata-k12", f"{TABLE} epochs=20 {fields([kept])}", []) for kept in FIELDS},
+    **{f"only-{kept}": ("metadata-k12", f"{TABLE} epochs=80 {fields([kept])}", []) for kept in FIELDS},
 }
 # The updates are what each network gets through in six minutes on one core, or ten on a busy one.
 AUDIO = {
@@ -62,10 +62,10 @@ AUDIO = {
     "place-high": ("metadata-high-noise", f"{TABLE} updates=1000", []),
     "joint": ("joint", f"{SHORT} updates=200", ["plain-lme", "place-medium"]),
 }
-HEARERS = ["plain-lme", "plain-att16", "plain-lme-ban", "koh-resnet18"]
+AUDIO_MEMBERS = ["plain-lme", "plain-att16", "plain-lme-ban", "koh-resnet18"]
 ENSEMBLES = {
-    "A": (HEARERS, []),
-    "B": ([*HEARERS, "place-medium", "place-high"], []),
+    "A": (AUDIO_MEMBERS, []),
+    "B": ([*AUDIO_MEMBERS, "place-medium", "place-high"], []),
     "C": (["plain-lme", "place-medium"], ["--weights", "1,0.33"]),
 }
 
@@ -73,7 +73,10 @@ ENSEMBLES = {
 def birdid(*arguments):
     print(shlex.join(["birdid", *map(str, arguments)]), file=sys.stderr, flush=True)
     command = [sys.executable, "-m", "birdid", *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    if "-o" not in arguments or not arguments[arguments.index("-o") + 1].is_file():
+        done.check_returncode()  # a model that is too briefly trained to beat chance is still a row
+    return done.stdout
 
 
 def prepared(data, work):

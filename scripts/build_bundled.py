@@ -2,8 +2,9 @@
 
     python scripts/build_bundled.py ../shared/data WORK_FOLDER
 
-Needs the `train` extra and what synthesise_speech.py needs. After a kill, the same command resumes.
-In WORK_FOLDER/all.csv, `valid` sets the calibration and the threshold. Training never touches `test`.
+It trains version 1, weights/birdid-mini-1.onnx, further with the default recipe. Needs the `train` extra and
+what synthesise_speech.py needs. After a kill, the same command resumes. In WORK_FOLDER/all.csv, `valid` sets
+the calibration and the threshold. Training never touches `test`.
 """
 
 import csv
@@ -23,6 +24,21 @@ from birdid.taxonomy.species import HUMAN_SPEECH
 
 WEIGHTS = Path(__file__).resolve().parents[1] / "weights"
 SPLIT_OF_FOLD = ["train", "train", "train", "valid", "test"]
+UPDATES = 7000
+
+
+def rows_of(table):
+    return list(csv.DictReader(table.read_text("utf-8").splitlines()))
+
+
+def frogs_and_insects(data):
+    """Every fourth subject is kept out, to count false birds on sounds that training never heard."""
+    folder = data / "frogs-insects"
+    rows = rows_of(folder / "recordings.csv")
+    subjects = [row["scientific_name"] or row["path"] for row in rows]
+    kept_out = sorted(set(subjects))[3::4]
+    for row, subject in zip(rows, subjects, strict=True):
+        yield Recording(folder / row["path"], None, split="test" if subject in kept_out else "train")
 
 
 def gather(data, speech):
@@ -35,6 +51,7 @@ def gather(data, speech):
         voices = (HUMAN_SPEECH,) if path.parent.name in ("baby_cry", "person_sneeze") else ()
         split = SPLIT_OF_FOLD[int(path.name[0]) - 1]  # ESC-10's folds keep each source's clips together
         recordings.append(Recording(path, None, voices, split=split, recordist="ESC-10", license="CC BY 3.0"))
+    recordings += frogs_and_insects(data)
     for path in sorted(speech.glob("*.opus")):
         recordings.append(Recording(path, HUMAN_SPEECH, split="test" if "cori" in path.name else "train"))
     return recordings
@@ -43,12 +60,14 @@ def gather(data, speech):
 def write_credits(data):
     with (WEIGHTS / "CREDITS.csv").open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["recordist", "license", "xeno_canto_numbers"])
+        writer.writerow(["recordist", "license", "recordings"])
         numbers = {}
         for table in ("recordings.csv", "other-species.csv"):
-            for row in csv.DictReader((data / "xeno-canto" / table).read_text("utf-8").splitlines()):
+            for row in rows_of(data / "xeno-canto" / table):
                 numbers.setdefault((row["recordist"], row["license"]), []).append(f"XC{row['xc_id']}")
         writer.writerows([*credit, " ".join(numbers[credit])] for credit in sorted(numbers))
+        for row in rows_of(data / "frogs-insects" / "recordings.csv"):  # one text gives recordist and licence
+            writer.writerow([row["credit_and_licence"], "", Path(row["path"]).stem])
 
 
 def publish(trained):
@@ -56,6 +75,7 @@ def publish(trained):
     card = replace(
         model.card,
         name=BUNDLED,
+        version="2",
         description="A small model of 129 birds from Europe, the Americas and Asia, and human speech",
         license="CC BY-NC-SA 4.0",
     )
@@ -72,7 +92,8 @@ def main(data, work):
         python(Path(__file__).with_name("synthesise_speech.py"), work / "speech")
         write_manifest(manifest, gather(data, work / "speech"))
     if not trained.exists():
-        python("-m", "birdid", "train", manifest, "-o", trained)
+        options = ["--from", WEIGHTS / f"{BUNDLED}-1.onnx", "--seed=1", "--set=epochs=0"]
+        python("-m", "birdid", "train", manifest, "-o", trained, *options, f"--set=updates={UPDATES}")
     publish(trained)
     write_credits(data)
 
