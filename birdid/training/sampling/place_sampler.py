@@ -18,7 +18,7 @@ NOISE_LEVELS = {
     "small": (3, 3, 0.3, 0.3, 5),
     "medium": (7, 10, 1, 1, 20),
     "high": (14, 30, 3, 3, 100),
-    "broad": (90, 360, 6, 9, 900),
+    "broad": (60, 300, 4, 6, 700),
 }
 _SHOWN = {"date": 0.7, "time": 0.4, "location": 0.9, "elevation": 0.4}
 _ANYWHERE = 0.03
