@@ -45,6 +45,9 @@ def search(
     output: Annotated[
         Path | None, in_panel(_HITS, "FOLDER", "Write the hits as a queue to listen to.", "--output", "-o")
     ] = None,
+    keep_speech: Annotated[
+        bool, in_panel(_HITS, None, "With -o: also clips in which people are heard.", "--keep-speech")
+    ] = False,
     audio: AudioFolder = None,
 ) -> None:
     """Find the windows of a season that sound like an example.
@@ -75,7 +78,7 @@ def search(
         if not hits:
             say("No recording with sound lies at those sites, dates and times.")
         if output and hits:
-            _write_queue(evidence, hits, name or named[0].scientific_name, output)
+            _write_queue(evidence, hits, name or named[0].scientific_name, output, keep_speech)
         else:
             _print(hits)
 
@@ -112,22 +115,21 @@ def _examples(files: list[Path], starts: list[str], ends: list[str]) -> "list[Ex
 def _print(hits: "list[Hit]") -> None:
     from birdid.tables.writer import SheetWriter
 
-    is_terminal = sys.stdout.isatty()
-    rows = [
-        (
-            *(file.name if is_terminal else file.file, start_s, end_s, round(similarity, 4)),
-            *(file.site, file.context.iso_at(start_s) or ""),
+    if not sys.stdout.isatty():
+        SheetWriter(sys.stdout, COLUMNS).write(
+            (file.file, start_s, end_s, round(similarity, 4), file.site, file.context.iso_at(start_s))
+            for file, start_s, end_s, similarity in hits
         )
-        for file, start_s, end_s, similarity in hits
-    ]
-    if not is_terminal:
-        SheetWriter(sys.stdout, COLUMNS).write(rows)
-    elif rows:
-        print_table(("File", "Start (s)", "End (s)", "Similarity", "Site", "Time"), rows)
+    elif hits:
+        rows = [
+            (file.name, f"{start_s:g} to {end_s:g}", f"{similarity:.2f}", file.site_or_folder)
+            for file, start_s, end_s, similarity in hits
+        ]
+        print_table(("File", "Seconds", "Similarity", "Site"), rows)
         say('To listen to them and give verdicts, add: --as "ITS NAME" -o hits')
 
 
-def _write_queue(evidence: "Evidence", hits: "list[Hit]", name: str, output: Path) -> None:
+def _write_queue(evidence: "Evidence", hits: "list[Hit]", name: str, output: Path, keep_speech: bool) -> None:
     from birdid.evidence import queues
     from birdid.export import formats
     from birdid.taxonomy.names import NameIndex, identify
@@ -141,8 +143,10 @@ def _write_queue(evidence: "Evidence", hits: "list[Hit]", name: str, output: Pat
             + f" Check the name: {index.explain(name)}" * index.is_near(species)
         )
     clips = tuple(queues.windows(evidence, species, [hit[:3] for hit in hits]))
-    outcome = formats.export(evidence, "queue", output, clips=clips, per_species=0)
+    outcome = formats.export(evidence, "queue", output, clips=clips, per_species=0, keep_speech=keep_speech)
     warn(outcome.failures)
+    if outcome.rows < len(hits) and not outcome.failures:
+        say(f"Withheld {len(hits) - outcome.rows}, because people can be heard. To have them: --keep-speech")
     say(f"Wrote {counted(outcome.rows, 'clip')}. Open {output / 'index.html'}, judge, and save queue.csv.")
     say(f"Then: birdid import {evidence.results.folder} queue.csv")
     if outcome.failures:

@@ -103,10 +103,10 @@ class Labelling:
     def _judgements_of(self, index: int) -> list[Judgement]:
         return [one for own in self._judged.get(index, {}).values() for one in own]
 
-    def presence(self) -> list[Label]:
+    def presence(self, species: Sequence[Species] | None = None) -> list[Label]:
         """For learning: a "right" or a "wrong" label for each species and span, after the reviewers' vote."""
         decided = {}
-        for one in self.judgements():
+        for one in self.judgements(species):
             if one.verdict != "unsure":
                 is_right = one.verdict == "right"
                 label = one.deciding_vote.label

@@ -88,8 +88,7 @@ def search(
 
 def examples_of(evidence: Evidence, species: Species) -> list[Example]:
     """Its latest right labels or, without any, its best detections."""
-    name = species.scientific_name
-    heard = [one for one in evidence.presence() if one.heard and one.heard.scientific_name == name]
+    heard = [one for one in evidence.presence([species]) if one.heard]
     if heard:
         return [Example(one.recording_id, one.start_s, one.end_s) for one in heard[-_MOST_LABELS:]]
     rows = evidence.scan(Filter(species=[species]))

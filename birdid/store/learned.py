@@ -6,6 +6,7 @@
 import hashlib
 import io
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import msgspec
@@ -118,7 +119,7 @@ def project(codes: np.ndarray, scale: np.ndarray, centre: np.ndarray, weights: n
     return (products[:, :-1] - centre @ weights) / np.sqrt(squared_length.clip(LEAST_LENGTH**2))[:, None]
 
 
-class Heads(msgspec.Struct, frozen=True, kw_only=True, eq=False):
+class Heads(msgspec.Struct, frozen=True, kw_only=True, eq=False, dict=True):
     format: int = FORMAT_VERSION
     species: tuple[Species, ...]
     sources: tuple[int, ...]
@@ -134,7 +135,7 @@ class Heads(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     learned_on: str = ""
     """An ISO date."""
 
-    @property
+    @cached_property
     def id(self) -> str:
         """The same for heads that give the same scores."""
         scoring = (self.species, self.sources, self.centre, self.layer, self.readout, self.threshold_logit)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from birdid.errors import BirdidError
+from birdid.errors import BirdidError, UsageError
 from birdid.evidence.rule import Evidence
 from birdid.evidence.survey_windows import SurveyWindows
 from birdid.files import check_output
@@ -37,6 +37,8 @@ def learn(evidence: Evidence, output: str | Path | None = None, progress: Progre
     check_labelled(evidence)
     model = results.model()
     if output:
+        if Path(output).suffix.lower() != ".onnx":
+            raise UsageError(f"{output}: name the model file to write, such as local.onnx")
         check_output(Path(output), [model.path])
         check_extendable(model.card)
     heads, notes = fit_survey(evidence, model)

@@ -92,11 +92,8 @@ class Questions:
     def _fit(self, species: Species) -> tuple[_Search, np.ndarray, np.ndarray]:
         """With the weights of a head on the standing labels, and the windows that were asked about."""
         search, space = self._search(species), self._windows.space
-        name = call_type_of(species)[0].scientific_name
-        labels = [
-            one for one in self._evidence.presence() if call_type_of(one.species)[0].scientific_name == name
-        ]
-        labels = [one for one in labels if self._labels.numbers(one)]
+        said = self._evidence.presence([species, call_type_of(species)[0]])
+        labels = [one for one in said if self._labels.numbers(one)]
         weights, is_heard = np.zeros_like(space.centre), False
         if labels:
             labelled = self._labels.labelled_windows(labels, [species], search.readout)

@@ -1,5 +1,6 @@
 """A survey's labels as windows to fit heads to."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -19,8 +20,8 @@ FEWEST_OF_A_CALL_TYPE = 3
 
 _NEXT_TO_RIGHT = 0.3 * PRESENT
 """A bird often goes on calling."""
-_OTHER_SOUND = 0.1 * ABSENT
-"""A window in which another species was heard seldom holds this one too."""
+_MOST_WINDOWS = 200
+"""Of one label, such as a species list for a whole night."""
 _BOUT_S = 60
 
 
@@ -52,7 +53,7 @@ def _truth_of(label: Label, species: Species) -> float:
     (said, said_type), (wanted, wanted_type) = call_type_of(label_class(label)), call_type_of(species)
     is_right = label.verdict == "right"
     if said.scientific_name != wanted.scientific_name:
-        return _OTHER_SOUND if is_right else UNKNOWN
+        return UNKNOWN
     if not is_right:
         return ABSENT if said_type in ("", wanted_type) else UNKNOWN
     if wanted_type in ("", said_type):
@@ -73,6 +74,7 @@ class SurveyLabels:
         if span not in self._spans:
             file, self._spans[span] = self._results.file_by_id[label.recording_id], ()
             if file.has_embeddings and len(near := self._windows.near(file, *span[1:])):
+                near = near[:: math.ceil(len(near) / _MOST_WINDOWS)]
                 self._spans[span] = tuple(near[covering(self._windows.read(near), *span[1:])].tolist())
         return self._spans[span]
 
