@@ -44,6 +44,10 @@ def parse(arguments):
     command.make_context("birdid", arguments)
 
 
+def answer_first_clip(queue):
+    queue.write_text(re.sub(r"([a-z]),,", r"\1,right,", queue.read_text("utf-8"), count=1), "utf-8")
+
+
 @pytest.fixture
 def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -56,6 +60,7 @@ def workspace(tmp_path, monkeypatch):
             soundfile.write(
                 f"{folder}/2026040{number + 1}_050000.wav", tone(bird, 6 + len(folder) / 10), 16_000
             )
+    soundfile.write("frog.wav", tone(OWL), 16_000)
     soundfile.write("dawn.wav", tone(BLACKBIRD), 16_000)
     rows = [f"2026040{number + 1}_050000.wav,{bird.scientific_name}" for number, bird in enumerate(birds)]
     splits = (f"{row},{split}" for row, split in zip(rows, ["train", "valid"] * 2, strict=True))
@@ -82,6 +87,8 @@ def test_the_commands_of_a_page_work_in_their_order(page, workspace, cli):
         if arguments[0] == "review":
             with open_evidence(arguments[1]) as evidence:
                 judge(evidence, next(evidence.detections()), "right")
+        if arguments[0] == "import":
+            answer_first_clip(Path(arguments[2]))
         if not NOT_RUN.search(line):
             outcome = cli(*arguments)
             assert outcome.code == 0, f"{line}\n{outcome.err}"

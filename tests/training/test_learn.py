@@ -122,6 +122,15 @@ def test_call_types_are_classes_of_their_own(nights, cli):
     assert detected(nights, GREAT_TIT) >= {"tit", "dialect"}
 
 
+def test_verdicts_that_it_was_fitted_on_support_no_threshold(nights):
+    label(nights, "tit", GREAT_TIT, files=range(8), picked="sample")
+    with open_evidence(nights.results) as evidence:
+        assert evidence.calibration(GREAT_TIT).fit.right == 8
+        learn(evidence)
+        assert evidence.calibration(GREAT_TIT).fit.right == 0
+        assert len(evidence.labels()) == 8
+
+
 def test_a_later_card_gets_the_learned_scores(nights, cli):
     label(nights, "frog", FROG)
     cli("learn", nights.results)
