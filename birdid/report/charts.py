@@ -132,6 +132,10 @@ class Drawing:
     def text(self, x: float, y: float, words: str, attributes: str = "") -> None:
         self._elements.append(f'<text x="{x:.0f}" y="{y:.0f}"{attributes}>{_xml(words)}</text>')
 
+    def centred(self, x: float, y: float, words: str) -> None:
+        """Further left if it would run off the drawing."""
+        self.text(min(x, self.width - text_width(words) / 2), y, words, ' text-anchor="middle"')
+
     def fill(self, path: str, colour: str, crisp: bool = False) -> None:
         """`crisp` is for cells that touch, which would otherwise show seams."""
         if path:
@@ -252,9 +256,8 @@ class Plot:
             for percent, label in across.ticks:
                 x = self.left + percent / 100 * self.width
                 path += f"M{x:.0f} {self.bottom:g}v4"
-                x = min(x, drawing.width - text_width(label) / 2)
-                drawing.text(x, self.bottom + LINE_HEIGHT, label, ' text-anchor="middle"')
+                drawing.centred(x, self.bottom + LINE_HEIGHT, label)
             drawing.height += 2 * LINE_HEIGHT
-            drawing.text(self.left + self.width / 2, drawing.height, across.title, ' text-anchor="middle"')
+            drawing.centred(self.left + self.width / 2, drawing.height, across.title)
             drawing.height += 3
         drawing.stroke(path, "axis")

@@ -58,7 +58,7 @@ def paragraphs(
 
 
 def _recordings(results: Results, effort: Effort, analysed: list[SurveyFile]) -> Iterator[str]:
-    rates = sorted({file.sample_rate / 1000 for file in analysed})
+    rates = sorted({file.sample_rate / 1000 for file in analysed} - {0})
     sampled = " to ".join(dict.fromkeys(f"{rate:g}" for rate in rates[:1] + rates[-1:]))
     yield (
         f"We analysed {duration_text(effort.by_site.sum())} of sound in {counted(len(analysed), 'recording')}"
