@@ -33,7 +33,7 @@ def embedded(html, kind):
 
 
 def clip_starts(html):
-    return [float(start) for start in re.findall(r"\.wav at ([\d.]+) s", html)]
+    return [float(start) for start in re.findall(r"\.wav at ([\d.]+)&nbsp;s", html)]
 
 
 def read(survey):
