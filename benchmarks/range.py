@@ -14,7 +14,7 @@ import birdid
 from birdid.datasets.dataset import read_dataset
 from birdid.inference.runner import Runner, Segment
 from birdid.models.prior import is_expected
-from birdid.tables.reader import read_table
+from birdid.tables.reading import read_table
 from birdid.tables.time_and_place import Metadata
 from birdid.taxonomy.names import NameIndex
 

@@ -9,8 +9,8 @@ import pytest
 
 from birdid.models.birdnet import v24
 from birdid.models.file import write_model
+from birdid.models.makers_files import Source
 from birdid.models.model import Model
-from birdid.models.source import Source
 
 _RUN_BIRDNET = Path(__file__).resolve().parents[1] / "benchmarks" / "run_birdnet.py"
 

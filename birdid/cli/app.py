@@ -16,7 +16,7 @@ from birdid.cli.birdnet_flags import refuse_birdnet_flags
 from birdid.cli.console import with_flags
 from birdid.errors import BirdidError, UsageError
 
-# Each is a module of this package, with a function or a typer group of the same name.
+# Each has a module NAME_command, with a function or a typer group of that name.
 COMMANDS = {
     "Survey": ["predict", "export", "report", "review", "calibrate", "import", "species"],
     "Search and learn": ["search", "learn"],
@@ -57,7 +57,7 @@ def build_app(only: str | None = None) -> typer.Typer:
     panels = {name: panel for panel, names in COMMANDS.items() for name in names}
     for name in [only] if only in panels else panels:
         in_python = f"{name}_" if keyword.iskeyword(name) else name
-        command = getattr(importlib.import_module(f"birdid.cli.{in_python}"), in_python)
+        command = getattr(importlib.import_module(f"birdid.cli.{name}_command"), in_python)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, rich_help_panel=panels[name])
         else:

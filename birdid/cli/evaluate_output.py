@@ -7,7 +7,7 @@ import msgspec
 
 from birdid.cli.console import print_table, say
 from birdid.evaluation.result import Evaluation, Result, SpeciesResult
-from birdid.tables.writer import write_csv
+from birdid.tables.writing import write_csv
 from birdid.wording import counted, listed
 
 _SHOWN = 10

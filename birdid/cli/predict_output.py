@@ -12,7 +12,7 @@ from birdid.store.records import Filter, SurveyFile
 from birdid.survey import outputs
 from birdid.survey.predict import Prediction
 from birdid.survey.ranking import RANKING_COLUMNS, ranking_rows
-from birdid.tables.writer import SheetWriter
+from birdid.tables.writing import CsvWriter
 from birdid.taxonomy.species import Species
 
 _UNEXPECTED = "unexpected"
@@ -22,18 +22,18 @@ class PipedRows:
     """The rows of detections.csv or, with --top, of ranking.csv, as soon as each file is done."""
 
     def __init__(self) -> None:
-        self._sheet: SheetWriter | None = None
+        self._writer: CsvWriter | None = None
 
     def __call__(self, prediction: Prediction, files: list[SurveyFile]) -> None:
         top = prediction.settings.top
-        self._sheet = self._sheet or SheetWriter(
+        self._writer = self._writer or CsvWriter(
             sys.stdout, RANKING_COLUMNS if top else outputs.DETECTION_COLUMNS
         )
         if top:
-            self._sheet.write(ranking_rows(prediction.ranked(top, files)))
+            self._writer.write(ranking_rows(prediction.ranked(top, files)))
         else:
             for batch in prediction.batches(Filter(), _counted(files)):
-                self._sheet.write(outputs.detection_rows(prediction.species, batch))
+                self._writer.write(outputs.detection_rows(prediction.species, batch))
         sys.stdout.flush()
 
 
@@ -144,7 +144,7 @@ def _clock(seconds: float) -> str:
 
 
 def pipe_files(results: Results) -> None:
-    SheetWriter(sys.stdout, outputs.FILE_COLUMNS).write(
+    CsvWriter(sys.stdout, outputs.FILE_COLUMNS).write(
         outputs.file_row(results, file) for file in results.stream_files()
     )
 

@@ -22,7 +22,7 @@ from birdid.datasets.columns import (
 )
 from birdid.errors import BirdidError
 from birdid.tables import values
-from birdid.tables.reader import Columns, Row, RowError, Table, empty_table, find_header, read_table
+from birdid.tables.reading import Columns, Row, RowError, Table, empty_table, find_header, read_table
 from birdid.tables.source import Grid, TableSource, open_source
 from birdid.taxonomy.names import identify
 from birdid.taxonomy.species import Species

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from birdid.tables import values
-from birdid.tables.reader import Row, RowError, Table
+from birdid.tables.reading import Row, RowError, Table
 from birdid.taxonomy.groups import in_doubt, is_unidentified
 from birdid.taxonomy.names import (
     call_type_of,

@@ -15,7 +15,7 @@ from birdid.datasets.sidecars import read_sidecars
 from birdid.datasets.splits import with_splits
 from birdid.datasets.timed import read_soundscapes
 from birdid.errors import BirdidError, UsageError
-from birdid.tables.reader import find_header
+from birdid.tables.reading import find_header
 from birdid.tables.source import open_source
 from birdid.taxonomy.names import display, one_record_each, with_call_type
 

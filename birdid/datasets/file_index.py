@@ -32,7 +32,7 @@ def _is_another(named: Path, recording: Path | None) -> bool:
     return not filecmp.cmp(named, recording, shallow=False)
 
 
-class Match(NamedTuple):
+class FileMatch(NamedTuple):
     found: list[int]
     """The recordings that fit best: none, those of one file, or several files in doubt."""
     spare: tuple[str, ...] = ()
@@ -56,22 +56,22 @@ class FileIndex:
     def in_doubt(self, found: Sequence[int]) -> bool:
         return len({self._paths[index] for index in found}) > 1
 
-    def named(self, name: str, folder: Path) -> Match:
+    def named(self, name: str, folder: Path) -> FileMatch:
         """By a path, a bare name or an id, in a table that lies in `folder`."""
         parts = _parts(name)
         start = next((start for start in range(len(parts)) if parts[start:] in self._by_ending), None)
         if start is None:
-            return Match(self._by_id.get(parts[-1], []), parts[:-1]) if parts else Match([])
+            return FileMatch(self._by_id.get(parts[-1], []), parts[:-1]) if parts else FileMatch([])
         found = self._by_ending[parts[start:]]
         if self.in_doubt(found):
             found = self._by_ending.get(_parts(os.path.abspath(folder / name)), found)  # noqa: PTH100
         if self.in_doubt(found):  # The same sound in two formats
             found = [index for index in found if name.endswith(Path(self._paths[index] or "").name)] or found
         if start and _is_another(folder / name, self._paths[found[0]]) and not self.in_doubt(found):
-            return Match([])
-        return Match(found, parts[:start])
+            return FileMatch([])
+        return FileMatch(found, parts[:start])
 
-    def beside(self, table: Path, top: Path) -> Match:
+    def beside(self, table: Path, top: Path) -> FileMatch:
         """By the name of a file of labels under `top`: `dawn.Table.1.selections.txt` is for `dawn.wav`."""
         pieces = table.name.split(".")
         for stem in (".".join(pieces[:count]) for count in range(len(pieces) - 1, 0, -1)):
@@ -79,4 +79,4 @@ class FileIndex:
                 match = self.named(str(table.parent.relative_to(top) / name), top)
                 if match.found:
                     return match
-        return Match([])
+        return FileMatch([])

@@ -27,9 +27,9 @@ from birdid.datasets.columns import (
 )
 from birdid.datasets.recording import Dataset, Recording
 from birdid.tables import values
-from birdid.tables.reader import Row, RowError, Table, heading_key, read_table
+from birdid.tables.reading import Row, RowError, Table, heading_key, read_table
 from birdid.tables.time_and_place import Metadata
-from birdid.tables.writer import write_csv
+from birdid.tables.writing import write_csv
 from birdid.taxonomy.groups import is_unidentified
 from birdid.taxonomy.names import identify
 from birdid.taxonomy.species import Species

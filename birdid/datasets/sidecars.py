@@ -12,7 +12,7 @@ from birdid.audio.metadata.read import read_header
 from birdid.audio.metadata.record import is_plausible
 from birdid.datasets.manifest import COLUMNS, read_row, row_metadata
 from birdid.datasets.recording import Dataset, Recording
-from birdid.tables.reader import Row, RowError, empty_table
+from birdid.tables.reading import Row, RowError, empty_table
 from birdid.tables.source import Grid
 from birdid.tables.time_and_place import Metadata
 

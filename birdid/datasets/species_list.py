@@ -8,7 +8,7 @@ from pathlib import Path
 
 from birdid.datasets.columns import SPECIES_COLUMNS, row_species
 from birdid.errors import UsageError
-from birdid.tables.reader import Row, RowError, Table, empty_table, find_header, read_table
+from birdid.tables.reading import Row, RowError, Table, empty_table, find_header, read_table
 from birdid.tables.source import Grid, TableInput, TableSource, open_source
 from birdid.taxonomy.ebird import name_key
 from birdid.taxonomy.names import NameIndex, identify, identify_fields, meanings

@@ -10,7 +10,7 @@ import msgspec
 from birdid.audio.find import find_audio
 from birdid.audio.metadata.neighbours import NameReader
 from birdid.datasets.annotations import Event, LabelFile, read_labels
-from birdid.datasets.file_index import FileIndex, Match
+from birdid.datasets.file_index import FileIndex, FileMatch
 from birdid.datasets.recording import Recording
 from birdid.datasets.sidecars import describe
 from birdid.errors import BirdidError, UsageError
@@ -64,12 +64,12 @@ def _read_folder(
 
 def _matches(
     files: Sequence[LabelFile], source: Path, index: FileIndex, only_one: bool
-) -> Iterator[tuple[LabelFile, str, Match]]:
+) -> Iterator[tuple[LabelFile, str, FileMatch]]:
     is_folder = source.is_dir()
     for file in files:
         own = index.beside(file.path, source if is_folder else source.parent)
         if only_one and not is_folder:
-            own = Match([0])
+            own = FileMatch([0])
         for name in file.events:
             match = index.named(name, file.path.parent) if name else own
             yield file, name, own if own.found and set(own.found) < set(match.found) else match

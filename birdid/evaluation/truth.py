@@ -17,7 +17,7 @@ from birdid.datasets.species_list import read_species
 from birdid.datasets.timed import read_soundscapes
 from birdid.errors import AudioError, BirdidError, UsageError
 from birdid.evidence.label_set import table_of_labels
-from birdid.tables.reader import RowError, read_table
+from birdid.tables.reading import RowError, read_table
 from birdid.tables.time_and_place import Metadata
 from birdid.taxonomy.names import NameIndex, is_unidentified
 from birdid.taxonomy.species import Species

@@ -71,7 +71,7 @@ def read_clip(
 class SpeechScreen:
     """Heeds the stored scores of voice classes, verdicts that name speech, and the bundled model.
 
-    The bundled model always listens, because BirdNET's voice class misses most speech under birdsong.
+    The bundled model always runs, because BirdNET's voice class misses most speech under birdsong.
     It fails closed: with no model that knows voices, making one raises BirdidError. Threads may share one.
     """
 
@@ -80,7 +80,7 @@ class SpeechScreen:
         names = [results.card.name] if _voice_classes(results.species) else []
         self._model = None
         try:
-            self._model = _bundled_listener(results.card.name)
+            self._model = _bundled_model(results.card.name)
             names.append(self._model.card.name)
         except BirdidError:
             if not names:
@@ -111,7 +111,7 @@ def _voice_classes(species: tuple[Species, ...]) -> list[int]:
     return [index for index, one in enumerate(species) if one.kind == "human"]
 
 
-def _bundled_listener(results_model: str) -> Model:
+def _bundled_model(results_model: str) -> Model:
     problem = f"clips cannot be screened for human speech: {results_model} has no class for voices, and"
     try:
         model = catalog.load(catalog.BUNDLED)

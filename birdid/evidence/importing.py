@@ -15,25 +15,25 @@ from msgspec.structs import replace
 from birdid.audio.find import AUDIO_SUFFIXES
 from birdid.datasets import annotations
 from birdid.datasets.columns import row_call_type
-from birdid.datasets.file_index import FileIndex, Match
+from birdid.datasets.file_index import FileIndex, FileMatch
 from birdid.datasets.recording import Recording
 from birdid.errors import BirdidError, UsageError
 from birdid.evidence.clips import shareable_name, without_position
-from birdid.evidence.labelling import tidy_name
+from birdid.evidence.label_tracker import tidy_name
 from birdid.evidence.queues import ID_PREFIX
 from birdid.evidence.rule import EVERYTHING, Evidence
 from birdid.evidence.votes import SAME_TIME_S
 from birdid.files import checksum_of, safe_name
 from birdid.store.labels import Label, Verdict
 from birdid.store.records import SurveyFile
-from birdid.tables.reader import Columns, Row, RowError, Table, heading_key
+from birdid.tables.reading import Columns, Row, RowError, Table, heading_key
 from birdid.tables.source import TABLE_SUFFIXES, TableSource
 from birdid.tables.values import is_missing, parse_number, parse_verdict
-from birdid.tables.writer import as_text
+from birdid.tables.writing import as_text
 from birdid.taxonomy.groups import is_unidentified
 from birdid.taxonomy.names import NameIndex
-from birdid.taxonomy.search import SpeciesSearch
 from birdid.taxonomy.species import Species
+from birdid.taxonomy.species_search import SpeciesSearch
 from birdid.wording import listed
 
 _POINT_S = 0.1
@@ -227,7 +227,7 @@ class _Reader:
         name = annotations.row_file_name(row)
         match = self._index.named(name, table.parent) if name else self._index.beside(table, top)
         if name and self._is_elsewhere(name, match):
-            match = Match([])
+            match = FileMatch([])
         files = [self._files[at] for at in match.found]
         by_id = self._evidence.results.file_by_id
         meant = by_id.get(row["recording_id"].removeprefix(ID_PREFIX))
@@ -241,7 +241,7 @@ class _Reader:
             raise RowError("no column names the recording, and none has this file's name")
         return self._one_of(files, name or table.stem)
 
-    def _is_elsewhere(self, name: str, match: Match) -> bool:
+    def _is_elsewhere(self, name: str, match: FileMatch) -> bool:
         """A path from another computer has folders that ours lack, but not those of other recordings."""
         if not match.spare:
             return False

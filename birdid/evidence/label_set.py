@@ -12,7 +12,7 @@ from birdid.store import queries
 from birdid.store.labels import Label
 from birdid.store.records import Filter
 from birdid.store.scores import STORE_NAME
-from birdid.tables.writer import write_csv
+from birdid.tables.writing import write_csv
 from birdid.taxonomy.species import Species
 
 COLUMNS: dict[str, type] = {

@@ -11,8 +11,8 @@ import numpy as np
 
 from birdid.audio.find import natural_key
 from birdid.errors import BirdidError, UsageError
+from birdid.evidence.calibrator import SpeciesCalibration
 from birdid.evidence.cells import Cell, site_cells
-from birdid.evidence.cutoffs import SpeciesCalibration
 from birdid.evidence.rows import (
     PROBABLE,
     REJECTED,
@@ -24,7 +24,7 @@ from birdid.evidence.rows import (
     Detection,
     local_starts,
 )
-from birdid.evidence.thresholding import Limits, Thresholding
+from birdid.evidence.threshold_tracker import Limits, ThresholdTracker
 from birdid.evidence.votes import Judgement, judged_rows, positions_in
 from birdid.store import queries
 from birdid.store.reader import Results, open_results
@@ -75,10 +75,11 @@ def open_evidence(
         raise
 
 
-class Evidence(Thresholding):
+class Evidence(ThresholdTracker):
     """A survey's detections as the verdicts, rejections and thresholds leave them.
 
-    `Labelling` gives it what people said, and `Thresholding` each species' threshold. Threads may share one.
+    It is built in three layers: `LabelTracker` follows what people said, `ThresholdTracker` adds each
+    species' threshold, and this class applies both to the scores. Threads may share one.
     """
 
     def __init__(self, results: Results, reviewer: str = "", owns_results: bool = False) -> None:

@@ -12,12 +12,12 @@ import numpy as np
 from birdid.errors import AudioError, BirdidError
 from birdid.evidence.clips import Clip, SpeechScreen, read_clip, shareable_name, without_position
 from birdid.evidence.rows import Detection
-from birdid.export.folder import UNEXPECTED_FOLDER
 from birdid.export.job import Job, each_row
+from birdid.export.staging import UNEXPECTED_FOLDER
 from birdid.files import safe_name
 from birdid.parallel import in_order
 from birdid.store.reader import SurveyFile
-from birdid.tables.writer import open_sheet
+from birdid.tables.writing import open_csv
 
 COLUMNS = (
     *("clip", "file", "start_s", "end_s", "scientific_name", "common_name", "confidence", "site"),
@@ -32,14 +32,14 @@ def write_clips(job: Job, path: Path) -> None:
     detections = _all(job) if job.options.per_species == 0 else _best(job)
     withheld = 0
     failures: dict[str, None] = {}
-    with open_sheet(path, COLUMNS) as sheet:
+    with open_csv(path, COLUMNS) as writer:
         for answer in in_order(partial(_write_clip, job, screen, path.parent), detections):
             if isinstance(answer, AudioError):
                 failures[str(answer)] = None
             elif answer is None:
                 withheld += 1
             else:
-                sheet.write([answer])
+                writer.write([answer])
                 apart = str(answer[0]).startswith(f"{UNEXPECTED_FOLDER}/")
                 summary.rows += not apart
                 summary.unexpected_rows += apart

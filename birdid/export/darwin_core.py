@@ -22,8 +22,8 @@ from birdid.evidence.votes import Judgement
 from birdid.export.disclosure import Disclosure
 from birdid.export.job import Job, each_row
 from birdid.store.reader import SurveyFile
-from birdid.tables.reader import heading_key
-from birdid.tables.writer import SheetWriter, as_text
+from birdid.tables.reading import heading_key
+from birdid.tables.writing import CsvWriter, as_text
 from birdid.taxonomy.names import call_type_of, is_latin, meanings
 from birdid.wording import counted, listed
 
@@ -229,9 +229,9 @@ def write_archive(job: Job, path: Path) -> None:
 def _write_table(zipped: zipfile.ZipFile, name: str, columns: Sequence[str], rows: Iterable[Terms]) -> int:
     count = 0
     with io.TextIOWrapper(zipped.open(name, "w"), "utf-8", newline="") as stream:
-        sheet = SheetWriter(stream, columns, "\t")
+        writer = CsvWriter(stream, columns, "\t")
         for terms in rows:
-            sheet.write([map(terms.get, columns)])
+            writer.write([map(terms.get, columns)])
             count += 1
     return count
 

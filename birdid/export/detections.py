@@ -10,7 +10,7 @@ from birdid.errors import BirdidError
 from birdid.evidence.rows import STATUSES, VERDICTS
 from birdid.export.job import FileRows, Job, each_row
 from birdid.export.tools import open_text
-from birdid.tables.writer import SheetWriter
+from birdid.tables.writing import CsvWriter
 
 DETECTION_COLUMNS: dict[str, type] = {
     "file": str,
@@ -63,7 +63,7 @@ def write_spreadsheet(job: Job, path: Path, found: Iterable[FileRows]) -> None:
         records = ([_WithComma(cell) if type(cell) is float else cell for cell in row] for row in records)
     with open_text(path) as stream:
         stream.write("\ufeff")
-        SheetWriter(stream, DETECTION_COLUMNS, ";" if job.options.decimal_comma else ",").write(records)
+        CsvWriter(stream, DETECTION_COLUMNS, ";" if job.options.decimal_comma else ",").write(records)
 
 
 def write_parquet(job: Job, path: Path, found: Iterable[FileRows]) -> None:

@@ -14,8 +14,8 @@ from birdid.errors import UsageError
 from birdid.evidence.filters import typed_filter
 from birdid.evidence.rule import Evidence
 from birdid.export import clip_files, darwin_core, detections, occupancy, pack, reviewed, tools
-from birdid.export.folder import UNEXPECTED_FOLDER, Namer, staging
 from birdid.export.job import ExportOptions, ExportSummary, FileRows, Job
+from birdid.export.staging import UNEXPECTED_FOLDER, Namer, staging
 from birdid.files import absolute, safe_name
 from birdid.progress import Progress, no_progress
 from birdid.store.reader import Filter, Results, SurveyFile

@@ -24,7 +24,7 @@ from birdid.sites.hours import WHOLE_DAY, WHOLE_NIGHT, Span
 from birdid.store.reader import SurveyFile
 from birdid.store.scores import Site
 from birdid.tables.values import parse_number, parse_option
-from birdid.tables.writer import open_sheet, write_csv
+from birdid.tables.writing import open_csv, write_csv
 from birdid.taxonomy.species import Species
 from birdid.wording import counted, listed
 
@@ -248,8 +248,8 @@ def write_occupancy(job: Job, path: Path) -> None:
     histories = Histories(job)
     dates = [date.isoformat() for date in histories.dates]
     with (
-        open_sheet(path, list(OCCUPANCY_COLUMNS)) as long,
-        open_sheet(path.with_suffix(".wide.csv"), ["site", "scientific_name", "common_name", *dates]) as wide,
+        open_csv(path, list(OCCUPANCY_COLUMNS)) as long,
+        open_csv(path.with_suffix(".wide.csv"), ["site", "scientific_name", "common_name", *dates]) as wide,
     ):
         for rows in histories.rows(missing="NA"):
             long.write(rows)

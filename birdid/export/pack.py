@@ -18,7 +18,7 @@ from birdid.export.clip_files import speech_screen
 from birdid.export.job import Job
 from birdid.files import safe_name
 from birdid.parallel import in_order
-from birdid.tables.writer import write_csv
+from birdid.tables.writing import write_csv
 from birdid.taxonomy.species import Species
 from birdid.wording import counted
 

@@ -9,9 +9,9 @@ from birdid.evidence import label_set
 from birdid.evidence.cells import Cell, Moment
 from birdid.evidence.rows import STATUSES
 from birdid.evidence.rule import Evidence
-from birdid.export.folder import UNEXPECTED_FOLDER
 from birdid.export.job import Job
-from birdid.tables.writer import write_csv
+from birdid.export.staging import UNEXPECTED_FOLDER
+from birdid.tables.writing import write_csv
 
 SPECIES_COLUMNS: dict[str, type] = {
     **{"site": str, "scientific_name": str, "common_name": str, "status": str, "detections": int},

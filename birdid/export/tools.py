@@ -12,7 +12,7 @@ from birdid.audio.stream import stored_times
 from birdid.audio.triggered import is_triggered
 from birdid.errors import AudioError
 from birdid.export.job import FileRows, Job, each_row
-from birdid.tables.writer import SheetWriter, as_text
+from birdid.tables.writing import CsvWriter, as_text
 from birdid.taxonomy.species import Species
 
 RAVEN_COLUMNS = (
@@ -31,10 +31,10 @@ def write_raven(job: Job, path: Path, found: Iterable[FileRows]) -> None:
     view = ("Spectrogram 1", channel if isinstance(channel, int) else 1)
     selections, elapsed, sequence = 0, Fraction(0), []
     with open_text(path) as stream:
-        sheet = SheetWriter(stream, RAVEN_COLUMNS, "\t")
+        writer = CsvWriter(stream, RAVEN_COLUMNS, "\t")
         for file, rows in _as_stored(job, found):
             offset_s, band = float(elapsed), (0, min(file.sample_rate // 2, _HIGHEST_HZ))
-            sheet.write(
+            writer.write(
                 (
                     *(number, *view, round(offset_s + start_s, 6)),
                     round(offset_s + min(end_s, file.duration_s), 6),
@@ -66,11 +66,11 @@ def write_audacity(job: Job, path: Path, found: Iterable[FileRows]) -> None:
 def write_kaleidoscope(job: Job, path: Path, found: Iterable[FileRows]) -> None:
     species = job.evidence.species
     with open_text(path) as stream:
-        sheet = SheetWriter(stream, KALEIDOSCOPE_COLUMNS)
+        writer = CsvWriter(stream, KALEIDOSCOPE_COLUMNS)
         for file, rows in _as_stored(job, found):
             folder, name = os.path.split(file.file)
             where = [_as_path(part) for part in (*os.path.split(folder), name)]
-            sheet.write(
+            writer.write(
                 (*where, start_s, round(end_s - start_s, 3), species[index].name, confidence)
                 for _, start_s, end_s, index, confidence, *_ in each_row(rows)
             )
@@ -79,9 +79,9 @@ def write_kaleidoscope(job: Job, path: Path, found: Iterable[FileRows]) -> None:
 def write_birdnet(job: Job, path: Path, found: Iterable[FileRows]) -> None:
     species = job.evidence.species
     with open_text(path) as stream:
-        sheet = SheetWriter(stream, BIRDNET_COLUMNS)
+        writer = CsvWriter(stream, BIRDNET_COLUMNS)
         for file, rows in found:
-            sheet.write(
+            writer.write(
                 (start_s, end_s, species[index].scientific_name, species[index].name, confidence, file.file)
                 for _, start_s, end_s, index, confidence, *_ in each_row(rows)
             )

@@ -11,10 +11,10 @@ from google.protobuf.message import DecodeError
 from birdid.errors import BirdidError
 from birdid.models.builder import Builder
 from birdid.models.card import AudioMember, Calibration, Card, Frontend
+from birdid.models.makers_files import Converted
 from birdid.models.probe import answers, check_probabilities, class_output, noise
-from birdid.models.source import Converted
-from birdid.tables.reader import read_text
-from birdid.taxonomy.labels import species_of_labels
+from birdid.tables.reading import read_text
+from birdid.taxonomy.model_labels import species_of_labels
 from birdid.taxonomy.names import identify
 
 

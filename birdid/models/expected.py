@@ -11,7 +11,7 @@ from birdid.models.model import Model
 from birdid.models.prior import RANGE_THRESHOLD, check_range_threshold, is_expected
 from birdid.tables.source import WORKBOOK_SUFFIXES
 from birdid.tables.time_and_place import Metadata
-from birdid.tables.writer import write_csv
+from birdid.tables.writing import write_csv
 
 
 class Expected(NamedTuple):

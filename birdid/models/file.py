@@ -15,7 +15,7 @@ _CARD = "birdid.card"
 _PART = "birdid.part."
 NAMES = "names/"
 IDENTITY = "birdid.identity"
-PUBLISHED = "published:"
+PUBLISHED_PREFIX = "published:"
 """Begins the identity of a conversion of weights that others have published."""
 
 
@@ -25,7 +25,7 @@ class _Versioned(msgspec.Struct):
 
 def published_identity(weights: bytes) -> str:
     """From the makers' own file, so that it outlives changes in how birdid converts it."""
-    return PUBLISHED + hashlib.sha256(weights).hexdigest()
+    return PUBLISHED_PREFIX + hashlib.sha256(weights).hexdigest()
 
 
 def first_graph(card: Card) -> str:

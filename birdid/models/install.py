@@ -13,7 +13,7 @@ from birdid.files import replacing
 from birdid.models import catalog, custom, perch
 from birdid.models.birdnet import v24, v30
 from birdid.models.file import write_model
-from birdid.models.source import Converted, Download, Published, Source
+from birdid.models.makers_files import Converted, Download, Published, Source
 from birdid.progress import Progress, no_progress
 from birdid.taxonomy.names import NameIndex
 

@@ -51,7 +51,7 @@ class Model:
         An older install of published weights went by its file's checksum, which a new conversion cannot
         know. There, name and version tell.
         """
-        if self.identity.startswith(file.PUBLISHED) and not identity.startswith(file.PUBLISHED):
+        if self.identity.startswith(file.PUBLISHED_PREFIX) and not identity.startswith(file.PUBLISHED_PREFIX):
             return name == self.card.name and version in (None, self.card.version)
         return identity == self.identity
 

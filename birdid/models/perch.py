@@ -10,9 +10,9 @@ from birdid.errors import BirdidError
 from birdid.models.builder import Builder
 from birdid.models.card import AudioMember, Calibration, Card, Frontend
 from birdid.models.file import published_identity
+from birdid.models.makers_files import Converted, Download, Published, Source
 from birdid.models.probe import answers, class_output, noise
-from birdid.models.source import Converted, Download, Published, Source
-from birdid.taxonomy.labels import species_of_labels
+from birdid.taxonomy.model_labels import species_of_labels
 
 _GRAPH, _LABELS = "perch_v2_no_dft.onnx", "labels.csv"
 _GRAPH_SHA256 = "4dcf71c18a147198545944bb5149697e89e3ad2e16637fa8f0edf6d13035a017"

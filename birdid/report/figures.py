@@ -21,7 +21,7 @@ from birdid.report.findings import Findings, SiteList, SpeciesSummary
 from birdid.report.health import Recorder
 from birdid.report.privacy import PublicNames
 from birdid.sites.sun import Sun
-from birdid.tables.writer import SheetWriter
+from birdid.tables.writing import CsvWriter
 
 FULL, HALF, THIRD, PHONE = 820, 400, 290, 330
 """Widths of a drawing."""
@@ -57,7 +57,7 @@ class Figure(NamedTuple):
     def csv(self) -> str:
         """Without the byte-order mark that Excel needs."""
         text = io.StringIO()
-        SheetWriter(text, self.columns).write(self.rows)
+        CsvWriter(text, self.columns).write(self.rows)
         return text.getvalue()
 
 

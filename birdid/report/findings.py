@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from birdid.evidence.calibrator import SpeciesCalibration
 from birdid.evidence.cells import Cell
-from birdid.evidence.cutoffs import SpeciesCalibration
 from birdid.evidence.rows import (
     CONFIRMED,
     REJECTED,

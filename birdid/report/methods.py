@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from birdid.evidence.agreement import agreement
-from birdid.evidence.cutoffs import WRONG_TO_REJECT, SpeciesCalibration
+from birdid.evidence.calibrator import WRONG_TO_REJECT, SpeciesCalibration
 from birdid.evidence.precision import ASSURANCE
 from birdid.evidence.rule import Evidence
-from birdid.models.file import PUBLISHED
+from birdid.models.file import PUBLISHED_PREFIX
 from birdid.models.prior import CLEAR_CALL, UNCOMMON_THRESHOLD
 from birdid.report.effort import Effort
 from birdid.report.rendering import duration_text, percent_text
@@ -101,7 +101,7 @@ def _clocks(analysed: list[SurveyFile]) -> Iterator[str]:
 
 def _model(results: Results, analysed: list[SurveyFile]) -> Iterator[str]:
     card, settings = results.card, results.settings
-    checksum = settings.model_checksum.removeprefix(PUBLISHED)[:12]
+    checksum = settings.model_checksum.removeprefix(PUBLISHED_PREFIX)[:12]
     overlap = f"{settings.overlap_s:g} s of" if settings.overlap_s else "no"
     known = int(results.counted()[: len(card.species)].sum())
     yield (

@@ -25,7 +25,7 @@ from birdid.sites.sun import sun_times
 from birdid.store.reader import Filter
 from birdid.store.thresholds import check_kept
 from birdid.taxonomy.ebird import name_key
-from birdid.taxonomy.search import search_keys
+from birdid.taxonomy.species_search import search_keys
 
 PAGE_NAME = "report.html"
 MOST_BYTES = 14_000_000

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from birdid.evidence.cutoffs import SpeciesCalibration
+from birdid.evidence.calibrator import SpeciesCalibration
 from birdid.evidence.precision import INTERVAL, chance_right
 from birdid.models.card import Card
 from birdid.report import charts

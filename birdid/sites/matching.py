@@ -14,7 +14,7 @@ from birdid.files import absolute
 from birdid.sites.site_table import Deployment, SiteTable
 
 
-class Match(NamedTuple):
+class SiteMatch(NamedTuple):
     closeness: tuple[int, ...]
     """Of several rows that name a file, the one with the greatest is meant."""
     deployment: Deployment
@@ -79,7 +79,7 @@ class SiteMatcher:
             for label in rule.ids | rule.site_names:
                 self._by_label[label].append(rule)
 
-    def matches(self, path: str, recorder_ids: Iterable[str]) -> list[Match]:
+    def matches(self, path: str, recorder_ids: Iterable[str]) -> list[SiteMatch]:
         path = _plain(path)
         folder, _, name = path.rpartition("/")
         ids = {label for recorder in recorder_ids for label in self._prefixes(recorder, True)}
@@ -106,7 +106,9 @@ class SiteMatcher:
                 labels = [_label(inner.rpartition("/")[2])] if inner else rule.site_names
                 depth = max((depths.get(label, 0) for label in labels), default=0)
                 letters = len(rule.deployment.pattern.replace("*", ""))
-                found.append(Match((named + by_recorder, letters, depth, inner.count("/")), rule.deployment))
+                found.append(
+                    SiteMatch((named + by_recorder, letters, depth, inner.count("/")), rule.deployment)
+                )
         return found
 
 

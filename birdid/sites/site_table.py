@@ -12,7 +12,7 @@ from birdid.errors import BirdidError
 from birdid.files import absolute
 from birdid.sites.zones import parse_zone, zone_named
 from birdid.tables import values
-from birdid.tables.reader import Row, RowError, Table, heading_key, read_table
+from birdid.tables.reading import Row, RowError, Table, heading_key, read_table
 from birdid.tables.source import TableInput
 
 MOST_ROWS = 100_000

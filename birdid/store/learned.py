@@ -1,6 +1,6 @@
 """What was learned from labels: a linear head for each species, on the embeddings of one model.
 
-`training/transfer/model.py` builds the same arithmetic into a model file.
+`training/transfer/learned_model.py` builds the same arithmetic into a model file.
 """
 
 import hashlib

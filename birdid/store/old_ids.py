@@ -14,7 +14,7 @@ from birdid.errors import BirdidError
 from birdid.store.locate import shared_tail
 from birdid.store.scores import Entry
 from birdid.store.signature import read_signature
-from birdid.tables.reader import read_table
+from birdid.tables.reading import read_table
 
 
 class OldIds:

@@ -71,7 +71,7 @@ def as_rows(scores: np.ndarray) -> np.ndarray:
     return rows
 
 
-def in_order(rows: np.ndarray) -> np.ndarray:
+def sorted_rows(rows: np.ndarray) -> np.ndarray:
     """By file, time and falling confidence."""
     return rows.take(np.lexsort((rows["species"], -rows["confidence"], rows["start_s"], rows["file"])))
 

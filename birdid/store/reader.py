@@ -229,7 +229,7 @@ class Results:
         `cutoffs` takes the place of `self.cutoffs(only)`.
         """
         if files is None and only.species is not None:
-            rows = queries.in_order(self.scan(only, cutoffs))
+            rows = queries.sorted_rows(self.scan(only, cutoffs))
             places, rows["file"] = np.unique(rows["file"], return_inverse=True)
             if len(rows):
                 yield Batch([self.files[place] for place in places.tolist()], rows)
@@ -238,7 +238,7 @@ class Results:
         while some := list(islice(remaining, _FILES_AT_ONCE)):
             query = queries.Query(some, self.settings, len(self.card.species), only, cutoffs)
             for _, scores in filed_scores(self.store, query.ids.tolist()):
-                rows = queries.in_order(query.rows(scores))
+                rows = queries.sorted_rows(query.rows(scores))
                 places, rows["file"] = np.unique(rows["file"], return_inverse=True)
                 if len(rows):
                     yield Batch([some[place] for place in places.tolist()], rows)
@@ -278,7 +278,7 @@ class Results:
         rows, listed = queries.as_rows(scores), self.listed(file)[scores["species"]]
         threshold = self.settings.range_threshold
         rows["unexpected"] = ~is_expected(rows["confidence"], scores["range_score"], threshold, listed)
-        return queries.in_order(rows)
+        return queries.sorted_rows(rows)
 
     def scores_of(self, wanted: Mapping[int, Iterable[int]]) -> list[np.ndarray]:
         """For each index of `files`, the `scores` of the species that are `wanted` there. Quick for many."""
@@ -304,7 +304,7 @@ class Results:
             listed |= has_it[rows["file"]] & self.listed(file)[rows["species"]]
         threshold = self.settings.range_threshold
         rows["unexpected"] = ~is_expected(rows["confidence"], scores["range_score"], threshold, listed)
-        rows = queries.in_order(rows)
+        rows = queries.sorted_rows(rows)
         return np.split(rows, rows["file"].searchsorted(np.arange(1, len(files)))) if files else []
 
     def listed(self, file: SurveyFile) -> np.ndarray:

@@ -33,7 +33,7 @@ _BANDS = np.array([0.05, 0.095, 0.2], np.float32)
 """Most scores are faint and most queries are not, so scores are sorted by these bands of confidence first."""
 
 
-class Chunk(NamedTuple):
+class IndexChunk(NamedTuple):
     """The index of the files with these ids: their scores, sorted by band and species, and cut into rows."""
 
     first: int
@@ -67,8 +67,10 @@ def filed_scores(
             packed, size, done = [], 0, done + len(packed)
 
 
-def read_chunks(store: Store) -> list[Chunk]:
-    return [msgspec.json.decode(value, type=Chunk) for value in store.chunks.get_many(store.chunks.keys())]
+def read_chunks(store: Store) -> list[IndexChunk]:
+    return [
+        msgspec.json.decode(value, type=IndexChunk) for value in store.chunks.get_many(store.chunks.keys())
+    ]
 
 
 def update_index(store: Store) -> None:
@@ -85,7 +87,7 @@ def update_index(store: Store) -> None:
 def _write_chunk(store: Store, first: int, last: int, scores: np.ndarray) -> None:
     slots = _BANDS.searchsorted(scores["confidence"], "right") * _CLASSES + scores["species"]
     order = np.argsort(slots, kind="stable")
-    chunk = Chunk(first, last, [], [])
+    chunk = IndexChunk(first, last, [], [])
     store.by_species.delete(first << 32, ((last + 1) << 32) - 1)
     for row, start in enumerate(range(0, len(order), _ROW_SCORES)):
         some = order[start : start + _ROW_SCORES]

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from birdid.errors import BirdidError, UsageError
-from birdid.tables.reader import Row, RowError, read_table
+from birdid.tables.reading import Row, RowError, read_table
 from birdid.tables.values import parse_confidence, parse_number
-from birdid.tables.writer import write_csv
+from birdid.tables.writing import write_csv
 from birdid.taxonomy.species import Species
 
 THRESHOLDS_NAME = "thresholds.csv"
@@ -106,8 +106,15 @@ def _threshold(row: Row) -> Threshold:
     fractions = {column: row.parse(column, _parse_fraction) for column in _FRACTIONS}
     right, wrong = (int(row.parse(column, parse_number) or 0) for column in ("right", "wrong"))
     name = row["scientific_name"] or row["common_name"]
-    words = {column: row[column] for column in ("common_name", "status", "heads")}
-    return Threshold(name, right=right, wrong=wrong, **words, **fractions)
+    return Threshold(
+        name,
+        row["common_name"],
+        right=right,
+        wrong=wrong,
+        status=row["status"],
+        heads=row["heads"],
+        **fractions,
+    )
 
 
 def _parse_fraction(text: str) -> float:

@@ -26,14 +26,14 @@ MOST_SCORES = 20_000_000
 
 
 @dataclass(slots=True)
-class Job:
+class FileJob:
     entry: Entry
     earlier: Entry | None = None
     """What the store holds of another file at the same path."""
 
 
 class Analysis(NamedTuple):
-    job: Job
+    job: FileJob
     scores: np.ndarray
     ranking: np.ndarray
     spectra: bytes = b""
@@ -55,7 +55,7 @@ def note_audio(entry: Entry, audio: AudioStream, duration_s: float) -> None:
     entry.duration_s, entry.sample_rate, entry.channels = duration_s, audio.sample_rate, audio.channels
 
 
-def failure(job: Job, reason: str) -> Analysis:
+def failure(job: FileJob, reason: str) -> Analysis:
     entry = job.entry
     entry.status, entry.faults = "failed", (("unreadable", as_unicode(reason)),)
     return Analysis(job, np.empty(0, SCORE), np.empty(0, RANK))
@@ -86,7 +86,11 @@ def analyse(scored: ScoredSegment, calibration: Calibration, floor: float) -> An
 
 
 def analyse_all(
-    jobs: deque[Job], runner: Runner, calibration: Calibration, floor: float, progress: Progress = no_progress
+    jobs: deque[FileJob],
+    runner: Runner,
+    calibration: Calibration,
+    floor: float,
+    progress: Progress = no_progress,
 ) -> Iterator[list[Analysis]]:
     """Empties `jobs`. Twice a second it yields the finished ones, if any, in order."""
     reduce = partial(analyse, calibration=calibration, floor=floor)

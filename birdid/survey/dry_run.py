@@ -13,7 +13,7 @@ from birdid.progress import Progress
 from birdid.store.migration import open_store
 from birdid.store.reader import Results
 from birdid.store.scores import SCORE, Entry, Store
-from birdid.survey.analysis import Job, failure, note_audio, storable_metadata
+from birdid.survey.analysis import FileJob, failure, note_audio, storable_metadata
 from birdid.survey.folder import has_store
 from birdid.survey.plan import RunCounts, make_plan
 from birdid.survey.request import Inputs, PredictOptions, Request, prepare
@@ -67,7 +67,7 @@ def dry_run(inputs: Inputs, *, progress: Progress | None = None, **options: Any)
     return Forecast(Results(draft), plan.counts, seconds, problems)
 
 
-def _read_header(job: Job) -> None:
+def _read_header(job: FileJob) -> None:
     job.entry.metadata = storable_metadata(job.entry.path)
     try:
         with open_audio(job.entry.path) as audio:

@@ -12,7 +12,7 @@ from birdid.files import absolute, replacing
 from birdid.inference.runner import Runner, ScoredSegment, ScoreOptions, Segment
 from birdid.models.model import Model
 from birdid.progress import Progress, no_progress
-from birdid.tables.writer import open_sheet
+from birdid.tables.writing import open_csv
 
 _WINDOW_COLUMNS = ("file", "start_s", "end_s")
 _DECIMALS = 5
@@ -58,17 +58,17 @@ def write_embeddings(path: Path, files: Iterable[Embedded]) -> list[Path]:
 
 
 def _write_table(path: Path, files: Iterable[Embedded], width: int) -> list[Path]:
-    with open_sheet(path, [*_WINDOW_COLUMNS, *(f"e{number}" for number in range(1, width + 1))]) as sheet:
+    with open_csv(path, [*_WINDOW_COLUMNS, *(f"e{number}" for number in range(1, width + 1))]) as writer:
         for file in files:
             rows = zip(file.windows(), file.embeddings, strict=True)
-            sheet.write((*window, *row.astype(float).round(_DECIMALS).tolist()) for window, row in rows)
+            writer.write((*window, *row.astype(float).round(_DECIMALS).tolist()) for window, row in rows)
     return [path]
 
 
 def _write_array(path: Path, files: Iterable[Embedded], width: int) -> list[Path]:
     table, rows = path.with_suffix(".windows.csv"), 0
     with (
-        open_sheet(table, _WINDOW_COLUMNS) as sheet,
+        open_csv(table, _WINDOW_COLUMNS) as writer,
         replacing(path) as temporary,
         temporary.open("wb") as array,
     ):
@@ -76,7 +76,7 @@ def _write_array(path: Path, files: Iterable[Embedded], width: int) -> list[Path
         header = {"descr": "<f4", "fortran_order": False}
         np.lib.format.write_array_header_1_0(array, header | {"shape": (0, width)})
         for file in files:
-            sheet.write(file.windows())
+            writer.write(file.windows())
             array.write(file.embeddings.astype("<f4").tobytes())
             rows += len(file.embeddings)
         array.seek(0)

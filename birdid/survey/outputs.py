@@ -6,7 +6,7 @@ from pathlib import Path
 from birdid.evidence.rule import Evidence
 from birdid.store.reader import Results
 from birdid.store.records import Batch, Filter, SurveyFile
-from birdid.tables.writer import open_sheet
+from birdid.tables.writing import open_csv
 from birdid.taxonomy.species import Species
 
 DETECTIONS, UNEXPECTED, FILES, RANKING = TABLE_NAMES = (
@@ -52,9 +52,9 @@ def file_row(results: Results, file: SurveyFile) -> tuple:
 def write_tables(evidence: Evidence, folder: Path) -> None:
     results = evidence.results
     with (
-        open_sheet(folder / FILES, FILE_COLUMNS) as account,
-        open_sheet(folder / DETECTIONS, DETECTION_COLUMNS) as detections,
-        open_sheet(folder / UNEXPECTED, DETECTION_COLUMNS) as unexpected,
+        open_csv(folder / FILES, FILE_COLUMNS) as account,
+        open_csv(folder / DETECTIONS, DETECTION_COLUMNS) as detections,
+        open_csv(folder / UNEXPECTED, DETECTION_COLUMNS) as unexpected,
     ):
 
         def accounted_for() -> Iterator[SurveyFile]:

@@ -13,12 +13,12 @@ from birdid.sites.resolve import Resolver
 from birdid.store.duplicates import is_soundless
 from birdid.store.locate import Locator, shared_tail
 from birdid.store.scores import Entry, Store
-from birdid.survey.analysis import Job, storable_metadata
+from birdid.survey.analysis import FileJob, storable_metadata
 
 # A FAT card holds local times, so all of them shift when the computer's clocks change.
 _ZONE_STEP_NS = 900 * 10**9
 
-_Marks = set[tuple[int, str | int]]
+_Clues = set[tuple[int, str | int]]
 """Sizes, each with a name or a modification time."""
 
 
@@ -35,7 +35,7 @@ class RunCounts:
     earlier: int = 0
     """Those of earlier runs that this one does not name. They stay in the results."""
 
-    def add(self, job: Job) -> None:
+    def add(self, job: FileJob) -> None:
         self.analysed += 1
         self.analysed_s += job.entry.duration_s
         self.failed += job.entry.status == "failed"
@@ -44,7 +44,7 @@ class RunCounts:
 
 @dataclass
 class Plan:
-    jobs: deque[Job] = field(default_factory=deque)
+    jobs: deque[FileJob] = field(default_factory=deque)
     reused: list[int] = field(default_factory=list)
     """The ids of this run's files that need no analysis."""
     moved: dict[int, Entry] = field(default_factory=dict)
@@ -67,8 +67,8 @@ def make_plan(paths: list[str], store: Store, resolver: Resolver) -> Plan:
         else:
             _check_same_recorder(entry)
             wanted[entry.path] = entry
-    jobs = [Job(entry_now(path), earlier) for path, earlier in wanted.items()]
-    new = {(job.entry.size, mark) for job in jobs for mark in _marks(job.entry)} if unnamed else set()
+    jobs = [FileJob(entry_now(path), earlier) for path, earlier in wanted.items()]
+    new = {(job.entry.size, clue) for job in jobs for clue in _clues(job.entry)} if unnamed else set()
     elsewhere = _Elsewhere(unnamed.values(), new)
     for job in jobs:
         for candidate in () if job.earlier else elsewhere.like(job.entry):
@@ -150,7 +150,7 @@ def _as_moved(stored: Entry, new: Entry, resolver: Resolver) -> Entry | None:
     return stored
 
 
-def _is_obsolete(entry: Entry, new: _Marks) -> bool:
+def _is_obsolete(entry: Entry, new: _Clues) -> bool:
     """A failed file on a card that is merely unplugged must stay accounted for."""
     if entry.status != "failed":
         return False
@@ -163,24 +163,24 @@ def _is_obsolete(entry: Entry, new: _Marks) -> bool:
 class _Elsewhere:
     """The stored files that this run does not name, among which a file that seems new may be."""
 
-    def __init__(self, entries: Iterable[Entry], new: _Marks) -> None:
+    def __init__(self, entries: Iterable[Entry], new: _Clues) -> None:
         self._by_content: dict[tuple[str, str | int], list[Entry]] = defaultdict(list)
-        self._worth_reading: _Marks = set()
+        self._worth_reading: _Clues = set()
         for entry in entries:
-            for mark in _marks(entry) if entry.status != "failed" else ():
-                if (entry.size, mark) in new:
-                    self._by_content[entry.fingerprint, mark].append(entry)
-                    self._worth_reading.add((entry.size, mark))
+            for clue in _clues(entry) if entry.status != "failed" else ():
+                if (entry.size, clue) in new:
+                    self._by_content[entry.fingerprint, clue].append(entry)
+                    self._worth_reading.add((entry.size, clue))
 
     def like(self, new: Entry) -> Iterator[Entry]:
         """Those with the same bytes, the likeliest first."""
-        marks = [mark for mark in _marks(new) if (new.size, mark) in self._worth_reading]
-        content = fingerprint(new.path) if marks else ""
-        for mark in marks:
-            same = self._by_content.get((content, mark), ())
+        clues = [clue for clue in _clues(new) if (new.size, clue) in self._worth_reading]
+        content = fingerprint(new.path) if clues else ""
+        for clue in clues:
+            same = self._by_content.get((content, clue), ())
             yield from sorted(same, key=lambda entry: shared_tail(entry.path, new.path), reverse=True)
 
 
-def _marks(entry: Entry) -> tuple[str, int]:
+def _clues(entry: Entry) -> tuple[str, int]:
     """A copy keeps the name, and a renamed file its modification time."""
     return os.path.split(entry.path)[1], entry.modified_ns

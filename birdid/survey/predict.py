@@ -32,7 +32,7 @@ from birdid.survey.folder import continued, has_store, keeping_edits, reserved
 from birdid.survey.plan import Plan, RunCounts, make_plan
 from birdid.survey.ranking import RANKING_COLUMNS, Ranked, ranked, ranking_rows
 from birdid.survey.request import Inputs, PredictOptions, Request, prepare
-from birdid.tables.writer import write_csv
+from birdid.tables.writing import write_csv
 from birdid.wording import counted
 
 _MANY_FILES = 50

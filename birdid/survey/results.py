@@ -27,7 +27,7 @@ from birdid.survey.embedding_export import embed as embed_files
 from birdid.survey.folder import rewrite_tables
 from birdid.survey.ranking import Ranked, ranked
 from birdid.survey.summary import SurveySummary
-from birdid.tables.records import Records
+from birdid.tables.record_list import Records
 from birdid.tables.source import TableInput, open_source
 from birdid.taxonomy.species import Species
 from birdid.wording import listed

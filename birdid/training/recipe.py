@@ -11,7 +11,7 @@ import msgspec
 
 from birdid.errors import UsageError
 from birdid.models.card import Frontend
-from birdid.tables.reader import read_text
+from birdid.tables.reading import read_text
 
 DEFAULT = "default"
 _FREE_TEXT = ("about", "place_recipe", "trunk")

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from birdid.evidence import queues
+from birdid.evidence.calibrator import SpeciesCalibration
 from birdid.evidence.cells import Cell
-from birdid.evidence.cutoffs import SpeciesCalibration
 from birdid.evidence.precision import INTERVAL, chance_right
 from birdid.evidence.rows import Detection
 from birdid.store.labels import Label, Rejection

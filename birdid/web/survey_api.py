@@ -9,8 +9,8 @@ from birdid.evidence import queues
 from birdid.evidence.agreement import agreement
 from birdid.evidence.precision import DEFAULT_PRECISION
 from birdid.store.records import Filter
-from birdid.taxonomy.search import SpeciesSearch
 from birdid.taxonomy.species import Species
+from birdid.taxonomy.species_search import SpeciesSearch
 from birdid.web import payloads
 from birdid.web.payloads import Json
 from birdid.web.workspace import NOT_WILDLIFE, FilterQuery, Workspace

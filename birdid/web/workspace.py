@@ -16,8 +16,8 @@ from birdid.evidence.rule import Evidence
 from birdid.store.learned import Effect
 from birdid.store.records import Filter, SurveyFile
 from birdid.store.thresholds import check_kept
-from birdid.taxonomy.search import SpeciesSearch
 from birdid.taxonomy.species import HUMAN_SPEECH, Species
+from birdid.taxonomy.species_search import SpeciesSearch
 
 Made = TypeVar("Made")
 

@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from birdid.evidence.rows import ROW
-from birdid.export.folder import Namer
 from birdid.export.formats import FORMATS
 from birdid.export.job import merge_windows
+from birdid.export.staging import Namer
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, tone
 
 CSV, RAVEN = "birdid_detections.csv", "BirdNET_SelectionTable.txt"

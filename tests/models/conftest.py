@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from birdid import fetch
-from birdid.models import source
+from birdid.models import makers_files
 from birdid.models.install import PUBLISHED
 from tests.birdnet import birdnet, birdnet_files, peer  # noqa: F401
 
@@ -55,13 +55,13 @@ def server(monkeypatch):
 @pytest.fixture
 def publish(server, monkeypatch):
     """`publish(name, files)` makes the loopback server the Zenodo of a model, with these files."""
-    monkeypatch.setattr(source, "ZENODO", server.url.rstrip("/"))
+    monkeypatch.setattr(makers_files, "ZENODO", server.url.rstrip("/"))
 
     def put(name, files):
         downloads = []
         for file, content in files.items():
             downloads.append(
-                source.on_zenodo(1, file, f"md5:{hashlib.md5(content).hexdigest()}", len(content))
+                makers_files.on_zenodo(1, file, f"md5:{hashlib.md5(content).hexdigest()}", len(content))
             )
             server.files[f"records/1/files/{file}"] = content
         monkeypatch.setitem(PUBLISHED, name, PUBLISHED[name]._replace(downloads=tuple(downloads)))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from birdid.fetch import ATTEMPTS, DownloadError, fetch, fetch_published
-from birdid.models import source
+from birdid.models import makers_files
 
 CONTENT = np.random.default_rng(0).bytes(1_024_000)
 PINNED = (f"sha256:{hashlib.sha256(CONTENT).hexdigest()}", len(CONTENT))
@@ -79,10 +79,10 @@ def test_a_file_larger_than_promised_is_given_up_at_once(server, url, tmp_path):
 def test_offline_the_message_says_what_to_fetch_by_hand(cli, publish, monkeypatch):
     with socket.socket() as deaf:  # Ours, and not listening.
         deaf.bind(("127.0.0.1", 0))
-        monkeypatch.setattr(source, "ZENODO", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        monkeypatch.setattr(makers_files, "ZENODO", f"http://127.0.0.1:{deaf.getsockname()[1]}")
         publish("birdnet-2.4", {"BirdNET_v2.4_tflite.zip": CONTENT})
         code, _, err = cli("models", "install", "birdnet-2.4")
     assert code == 1
     assert "is this computer online?" in err
-    assert f"\n  {source.ZENODO}/records/1/files/BirdNET_v2.4_tflite.zip\n" in err
+    assert f"\n  {makers_files.ZENODO}/records/1/files/BirdNET_v2.4_tflite.zip\n" in err
     assert "birdid models install birdnet-2.4 --from FOLDER" in err

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from birdid.cli.models import offer_birdnet
+from birdid.cli.models_command import offer_birdnet
 from birdid.models import catalog
 from birdid.models.birdnet import v30
 from birdid.models.builder import Builder

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from birdid.errors import BirdidError
-from birdid.tables.reader import read_table
+from birdid.tables.reading import read_table
 from birdid.tables.source import TableSource
 from birdid.tables.time_and_place import typed_metadata
-from birdid.tables.writer import as_text, write_csv
+from birdid.tables.writing import as_text, write_csv
 
 COLUMNS = {"name": ["label"], "start_s": []}
 CELLS = st.text("ab=+'\",; é", min_size=1).filter(lambda text: text == text.strip())

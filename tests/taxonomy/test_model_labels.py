@@ -1,6 +1,6 @@
 import pytest
 
-from birdid.taxonomy.labels import species_of_labels
+from birdid.taxonomy.model_labels import species_of_labels
 
 ONTOLOGY = {
     "Crow": "noise",

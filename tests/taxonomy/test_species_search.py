@@ -1,8 +1,8 @@
 import pytest
 
 from birdid.taxonomy.names import identify
-from birdid.taxonomy.search import SpeciesSearch, search_keys
 from birdid.taxonomy.species import Species
+from birdid.taxonomy.species_search import SpeciesSearch, search_keys
 
 MODEL = [
     *map(identify, ["Wrentit", "Winter Wren", "Eurasian Wren", "Gray Heron"]),

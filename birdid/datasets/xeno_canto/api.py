@@ -26,7 +26,7 @@ _KM_PER_DEGREE = 111.2
 _NOT_A_SPECIES = ("Mystery", "Sonus")  # the genera of unidentified sounds and of soundscapes
 
 
-class Entry(msgspec.Struct, frozen=True):
+class CatalogueEntry(msgspec.Struct, frozen=True):
     """One recording of the catalogue. Date, time and position are as the recordist typed them."""
 
     id: str
@@ -48,7 +48,7 @@ class Entry(msgspec.Struct, frozen=True):
     in_doubt: bool
 
 
-def _entry(fields: dict[str, Any]) -> Entry:
+def _entry(fields: dict[str, Any]) -> CatalogueEntry:
     def text(name: str) -> str:
         return "" if fields.get(name) is None else str(fields[name]).strip()
 
@@ -57,7 +57,7 @@ def _entry(fields: dict[str, Any]) -> Entry:
     except ValueError:
         length_s = 0
     withheld = "/" not in text("file") or "file" in ((fields.get("_meta") or {}).get("redacted_fields") or {})
-    return Entry(
+    return CatalogueEntry(
         id=text("id"),
         scientific_name=f"{text('gen')} {text('sp')}",
         common_name=text("en"),
@@ -137,7 +137,7 @@ class Filters(NamedTuple):
         worse = RATINGS.partition(self.quality or "E")[2]
         return f'q:">{worse[0]}" {length}' if worse else length
 
-    def objection(self, entry: Entry) -> str:
+    def objection(self, entry: CatalogueEntry) -> str:
         """Why a recording is of no use, or nothing."""
         if not entry.url:
             return "restricted by Xeno-canto to protect the species"
@@ -155,7 +155,7 @@ class Filters(NamedTuple):
 class Page(NamedTuple):
     number: int
     of: int
-    entries: list[Entry]
+    entries: list[CatalogueEntry]
     total: int | None = None
     """How many recordings all pages hold."""
 

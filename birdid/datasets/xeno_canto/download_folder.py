@@ -17,7 +17,7 @@ from birdid.audio.find import AUDIO_SUFFIXES, natural_key
 from birdid.audio.stream import open_audio
 from birdid.datasets.manifest import MANIFEST_NAME, write_manifest
 from birdid.datasets.recording import Recording
-from birdid.datasets.xeno_canto.api import Entry
+from birdid.datasets.xeno_canto.api import CatalogueEntry
 from birdid.errors import AudioError, BirdidError, UsageError
 from birdid.fetch import DownloadError, fetch
 from birdid.files import replacing
@@ -30,7 +30,7 @@ from birdid.taxonomy.species import Species
 class _Note(msgspec.Struct):
     version: Literal[1]
     species: Species
-    entry: Entry
+    entry: CatalogueEntry
 
 
 class DownloadFolder:
@@ -45,7 +45,7 @@ class DownloadFolder:
             )
         self.known: set[str] = set()
         """The numbers of the recordings that are here, or were."""
-        self.held: dict[Species, list[Entry]] = {}
+        self.held: dict[Species, list[CatalogueEntry]] = {}
         for file in sorted(path.glob("audio/*/XC*.json"), key=natural_key):
             try:
                 self._remember(msgspec.json.decode(file.read_bytes(), type=_Note))
@@ -60,7 +60,7 @@ class DownloadFolder:
     def _digest(self) -> bytes:
         return hashlib.sha256(self._manifest.read_bytes()).hexdigest().encode()
 
-    def _audio(self, species: Species, entry: Entry) -> Path:
+    def _audio(self, species: Species, entry: CatalogueEntry) -> Path:
         suffix = entry.suffix if entry.suffix in AUDIO_SUFFIXES else ".mp3"
         return self._path / "audio" / re.sub(r"\W+", "_", species.scientific_name) / f"XC{entry.id}{suffix}"
 
@@ -69,7 +69,7 @@ class DownloadFolder:
         if self._audio(note.species, note.entry).exists():
             self.held.setdefault(note.species, []).append(note.entry)
 
-    def add(self, session: requests.Session, species: Species, entry: Entry) -> None:
+    def add(self, session: requests.Session, species: Species, entry: CatalogueEntry) -> None:
         audio, note = self._audio(species, entry), _Note(1, species, entry)
         fetch(entry.url, audio, session=session)
         try:
@@ -96,7 +96,7 @@ class DownloadFolder:
                 temporary.write_bytes(self._digest())
 
 
-def _recording(path: Path, species: Species, entry: Entry) -> Recording:
+def _recording(path: Path, species: Species, entry: CatalogueEntry) -> Recording:
     def known(parser: Callable[[str], Any], text: str) -> Any:
         with suppress(ValueError):
             return None if values.is_missing(text) else parser(text)

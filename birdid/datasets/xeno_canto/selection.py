@@ -10,7 +10,7 @@ from pathlib import Path
 
 import requests
 
-from birdid.datasets.xeno_canto.api import Entry, Filters, search, tag
+from birdid.datasets.xeno_canto.api import CatalogueEntry, Filters, search, tag
 from birdid.datasets.xeno_canto.download_folder import DownloadFolder
 from birdid.datasets.xeno_canto.session import open_session
 from birdid.errors import BirdidError, UsageError
@@ -39,7 +39,7 @@ class DownloadRequest:
 
 @dataclass
 class DownloadSummary:
-    recordings: dict[Species, list[Entry]] = field(default_factory=dict)
+    recordings: dict[Species, list[CatalogueEntry]] = field(default_factory=dict)
     """What the folder holds of each species asked for, or after a dry run would hold."""
     new: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
@@ -71,7 +71,9 @@ def download_dataset(
     return download.summary
 
 
-def spread(local: Sequence[Entry], others: Sequence[Entry], held: Sequence[Entry]) -> list[Entry]:
+def spread(
+    local: Sequence[CatalogueEntry], others: Sequence[CatalogueEntry], held: Sequence[CatalogueEntry]
+) -> list[CatalogueEntry]:
     """The order to take them in: one of each recordist before anybody's second; then near, then good."""
     entries = {entry.id: (False, entry) for entry in local}
     entries |= {entry.id: (True, entry) for entry in others if entry.id not in entries}
@@ -137,7 +139,7 @@ class _Download:
                 self.progress(done + len(held) / self.request.per_species, len(wanted))
             self.progress(done + 1, len(wanted))
 
-    def _survey_areas(self) -> dict[Species, list[Entry]]:
+    def _survey_areas(self) -> dict[Species, list[CatalogueEntry]]:
         """The birds recorded in the areas, the most recorded first, with their recordings."""
         found = defaultdict(list)
         for area in self.request.areas:
@@ -155,7 +157,9 @@ class _Download:
         ranked = sorted(found.items(), key=lambda pair: (-len(pair[1]), pair[0].scientific_name))
         return dict(ranked[: self.request.max_species])
 
-    def _candidates(self, species: Species, nearby: list[Entry] | None, held: list[Entry]) -> list[Entry]:
+    def _candidates(
+        self, species: Species, nearby: list[CatalogueEntry] | None, held: list[CatalogueEntry]
+    ) -> list[CatalogueEntry]:
         """`nearby` is None if the areas have not been searched yet."""
         if len(held) >= self.request.per_species:
             return []
@@ -178,8 +182,10 @@ class _Download:
             self.summary.notes.append(f"{display(species)}: all its recordings were skipped")
         return ordered
 
-    def _search(self, names: list[tuple[str, str]], area: str, held: list[Entry]) -> list[Entry]:
-        found: list[Entry] = []
+    def _search(
+        self, names: list[tuple[str, str]], area: str, held: list[CatalogueEntry]
+    ) -> list[CatalogueEntry]:
+        found: list[CatalogueEntry] = []
         for kind, name in names:
             query = " ".join(filter(None, (tag(kind, name), area, self.request.filters.tags())))
             for page in islice(
@@ -198,12 +204,12 @@ class _Download:
                 break
         return found
 
-    def _suffice(self, usable: list[Entry], held: list[Entry]) -> bool:
+    def _suffice(self, usable: list[CatalogueEntry], held: list[CatalogueEntry]) -> bool:
         """Whether each recording still wanted can be by another recordist."""
         recordists = {entry.recordist for entry in usable} - {entry.recordist for entry in held}
         return len(recordists) + len(held) >= self.request.per_species
 
-    def _usable(self, entries: list[Entry]) -> Iterator[Entry]:
+    def _usable(self, entries: list[CatalogueEntry]) -> Iterator[CatalogueEntry]:
         for entry in entries:
             if objection := self.request.filters.objection(entry):
                 if entry.id not in self._skipped:
@@ -212,7 +218,7 @@ class _Download:
             elif entry.id not in self.folder.known:
                 yield entry
 
-    def _take(self, species: Species, entry: Entry) -> bool:
+    def _take(self, species: Species, entry: CatalogueEntry) -> bool:
         try:
             if not self.dry_run:
                 self.folder.add(self.session, species, entry)

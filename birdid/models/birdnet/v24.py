@@ -13,8 +13,8 @@ from birdid.models.birdnet.v24_range import convert_range
 from birdid.models.birdnet.v24_spectrograms import SAMPLES
 from birdid.models.card import AudioMember, Card, Frontend, PlaceMember
 from birdid.models.file import names_parts, published_identity
+from birdid.models.makers_files import Converted, File, Published, Source, on_zenodo
 from birdid.models.probe import answers, class_output, noise
-from birdid.models.source import Converted, File, Published, Source, on_zenodo
 from birdid.taxonomy.names import identify_fields
 from birdid.taxonomy.species import Species
 

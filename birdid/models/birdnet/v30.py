@@ -10,9 +10,9 @@ import numpy as np
 from birdid.errors import BirdidError
 from birdid.models.card import AudioMember, Card, Frontend, PlaceMember
 from birdid.models.file import names_parts, published_identity
+from birdid.models.makers_files import Converted, File, Published, Source, on_zenodo
 from birdid.models.probe import answers, check_probabilities, class_output, noise
-from birdid.models.source import Converted, File, Published, Source, on_zenodo
-from birdid.taxonomy.labels import is_voice
+from birdid.taxonomy.model_labels import is_voice
 from birdid.taxonomy.species import Species
 
 _RECORD = 24362980

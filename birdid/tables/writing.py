@@ -28,7 +28,7 @@ def as_text(cell: str, one_line: bool = False) -> str:
     return f"'{cell}" if re.match(r"'*[-=+@\t\r]", cell) else cell
 
 
-class SheetWriter:
+class CsvWriter:
     """Give numbers as numbers: `-3.5` is written as it is, and `"-3.5"` as text. None is an empty cell."""
 
     def __init__(self, stream: TextIO, columns: Iterable[str], delimiter: str = ",") -> None:
@@ -50,16 +50,16 @@ class SheetWriter:
 
 
 @contextmanager
-def open_sheet(
+def open_csv(
     path: Path, columns: Iterable[str], delimiter: str = ",", bom: bool = True
-) -> Iterator[SheetWriter]:
+) -> Iterator[CsvWriter]:
     """The file appears only once it is whole. Without the byte-order mark, Excel misreads UTF-8."""
     with (
         replacing(path) as temporary,
         temporary.open("w", encoding="utf-8", errors="surrogateescape", newline="") as stream,
     ):
         stream.write("\ufeff" if bom else "")
-        yield SheetWriter(stream, columns, delimiter)
+        yield CsvWriter(stream, columns, delimiter)
 
 
 def write_csv(
@@ -69,5 +69,5 @@ def write_csv(
     delimiter: str = ",",
     bom: bool = True,
 ) -> None:
-    with open_sheet(path, columns, delimiter, bom) as sheet:
-        sheet.write(rows)
+    with open_csv(path, columns, delimiter, bom) as writer:
+        writer.write(rows)

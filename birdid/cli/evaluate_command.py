@@ -1,3 +1,5 @@
+"""birdid evaluate"""
+
 import json
 from pathlib import Path
 from typing import Annotated
@@ -5,8 +7,7 @@ from typing import Annotated
 import typer
 
 from birdid.cli.console import progress_bar, warn
-from birdid.cli.options import in_panel
-from birdid.cli.preprocess import Annotations, Data
+from birdid.cli.options import Annotations, Data, in_panel
 from birdid.files import check_output
 
 _TRUTH, _PREDICTIONS, _OUTPUT = "Labels", "Predictions", "Output"

@@ -1,3 +1,5 @@
+"""birdid ensemble"""
+
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -5,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from birdid.cli.console import print_table, progress_bar, say, warn
-from birdid.cli.preprocess import Annotations
+from birdid.cli.options import Annotations
 from birdid.errors import UsageError
 
 if TYPE_CHECKING:

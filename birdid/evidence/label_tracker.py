@@ -28,7 +28,7 @@ _CHANGEABLE = {
 }
 
 
-class Labelling:
+class LabelTracker:
     """The part of `Evidence` that holds what people said. Every call sees what other processes added."""
 
     def __init__(self, results: Results, reviewer: str = "") -> None:

@@ -1,3 +1,5 @@
+"""birdid recipes"""
+
 import json
 from typing import Annotated
 

@@ -9,7 +9,7 @@ from typer import Option
 
 from birdid.cli.console import progress_bar, say, warn
 from birdid.cli.options import AudioFolder, ResultsFolder, in_panel
-from birdid.cli.search import fill_missing_embeddings
+from birdid.cli.search_command import fill_missing_embeddings
 
 if TYPE_CHECKING:
     from birdid.export.job import ExportSummary

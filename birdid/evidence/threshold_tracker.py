@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from birdid.errors import BirdidError
-from birdid.evidence.cutoffs import Calibrator, SpeciesCalibration, ThresholdTable
-from birdid.evidence.labelling import Labelling
+from birdid.evidence.calibrator import Calibrator, SpeciesCalibration, ThresholdTable
+from birdid.evidence.label_tracker import LabelTracker
 from birdid.evidence.precision import LEAST_VERDICTS, check_precision
 from birdid.store.labels import Said
 from birdid.store.records import Filter
@@ -26,7 +26,7 @@ class Limits(NamedTuple):
     rejected: bool = False
 
 
-class Thresholding(Labelling):
+class ThresholdTracker(LabelTracker):
     """The part of `Evidence` that works out a species' threshold again whenever its verdicts change."""
 
     def refresh(self) -> None:

@@ -20,7 +20,7 @@ from birdid.evidence.precision import (
 )
 from birdid.evidence.rows import RIGHT
 from birdid.evidence.votes import Judgement, judged_rows
-from birdid.models.file import PUBLISHED
+from birdid.models.file import PUBLISHED_PREFIX
 from birdid.store.reader import Results
 from birdid.store.records import Filter
 from birdid.store.thresholds import (
@@ -98,19 +98,19 @@ class ThresholdTable:
     def __init__(self, results: Results) -> None:
         self._results = results
         self.path = results.folder and results.folder / THRESHOLDS_NAME
-        self._stamp: tuple | None = None
+        self._file_state: tuple | None = None
         self.rows: dict[int, Threshold] = {}
         """By the species' index."""
 
     def has_changed(self) -> bool:
         """By another hand. Reads it again if so."""
-        stamp = self._stamp_now()
-        if stamp == self._stamp:
+        state = self._file_state_now()
+        if state == self._file_state:
             return False
-        self.rows, self._stamp = (self._read(self.path) if self.path and stamp else {}), stamp
+        self.rows, self._file_state = (self._read(self.path) if self.path and state else {}), state
         return True
 
-    def _stamp_now(self) -> tuple | None:
+    def _file_state_now(self) -> tuple | None:
         found = self.path.stat() if self.path and self.path.exists() else None
         return found and (found.st_mtime_ns, found.st_size)
 
@@ -125,7 +125,7 @@ class ThresholdTable:
     def _is_model(self, identity: str, name: str) -> bool:
         """As `Model.has_identity`, without the model: published weights once went by a checksum."""
         own = self._results.settings.model_checksum
-        is_republished = own.startswith(PUBLISHED) != identity.startswith(PUBLISHED)
+        is_republished = own.startswith(PUBLISHED_PREFIX) != identity.startswith(PUBLISHED_PREFIX)
         return name == self._results.card.name if is_republished else identity == own
 
     @property
@@ -143,7 +143,7 @@ class ThresholdTable:
             raise UsageError("thresholds are kept in a results folder, and these results have none")
         write_thresholds(self.path, rows, self._results.card.name, self._results.settings.model_checksum)
         self.rows = {self._results.species_index[row.scientific_name]: row for row in rows}
-        self._stamp = self._stamp_now()
+        self._file_state = self._file_state_now()
         self.path.with_name(PLOTS_NAME).unlink(missing_ok=True)
         return self.path
 

@@ -1,3 +1,5 @@
+"""birdid embed"""
+
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated

@@ -8,7 +8,7 @@ from birdid.cli.console import print_table, say, warn
 from birdid.cli.options import ResultsFolder
 
 if TYPE_CHECKING:
-    from birdid.evidence.cutoffs import SpeciesCalibration
+    from birdid.evidence.calibrator import SpeciesCalibration
 
 _COLUMNS = ("Species", "Right", "Wrong", "Threshold", "90% interval", "Precision", "Keeps", "Status")
 _SHORT_TABLE = 20
@@ -23,7 +23,7 @@ def calibrate(
 
     Example: birdid calibrate results/ --precision 0.9
     """
-    from birdid.evidence.cutoffs import PLOTS_NAME
+    from birdid.evidence.calibrator import PLOTS_NAME
     from birdid.evidence.precision import check_precision
     from birdid.evidence.rule import open_evidence
     from birdid.report.threshold_plots import write_threshold_plots

@@ -1,3 +1,5 @@
+"""birdid predict"""
+
 import logging
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -104,7 +106,7 @@ def predict(
 
 
 def _run(recordings: list[str], options: dict[str, Any]) -> bool:
-    from birdid.cli.models import offer_birdnet
+    from birdid.cli.models_command import offer_birdnet
     from birdid.models import catalog
 
     model, output = options["model"], options["output"]

@@ -113,10 +113,10 @@ def _examples(files: list[Path], starts: list[str], ends: list[str]) -> "list[Ex
 
 
 def _print(hits: "list[Hit]") -> None:
-    from birdid.tables.writer import SheetWriter
+    from birdid.tables.writing import CsvWriter
 
     if not sys.stdout.isatty():
-        SheetWriter(sys.stdout, COLUMNS).write(
+        CsvWriter(sys.stdout, COLUMNS).write(
             (file.file, start_s, end_s, round(similarity, 4), file.site, file.context.iso_at(start_s))
             for file, start_s, end_s, similarity in hits
         )

@@ -1,14 +1,12 @@
+"""birdid preprocess"""
+
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from birdid.cli.console import progress_bar, say, warn
-
-Data = Annotated[
-    Path, typer.Argument(help="A prepared folder, a manifest, class folders, or audio with timed labels.")
-]
-Annotations = Annotated[Path | None, typer.Option(help="Timed labels for the audio in DATA.")]
+from birdid.cli.options import Annotations, Data
 
 
 def preprocess(

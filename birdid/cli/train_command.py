@@ -1,3 +1,5 @@
+"""birdid train"""
+
 import os
 import time
 from collections.abc import Iterator
@@ -8,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from birdid.cli.console import console, progress_bar, say, warn
-from birdid.cli.preprocess import Annotations, Data
+from birdid.cli.options import Annotations, Data
 from birdid.errors import UsageError
 
 if TYPE_CHECKING:
@@ -42,7 +44,7 @@ def _watching() -> Iterator["Observer"]:
 def _train_base(
     data: Path, annotations: Path | None, base: str, output: Path, only_new: bool, seed: int
 ) -> None:
-    from birdid.cli.learn import show_effects
+    from birdid.cli.learn_command import show_effects
     from birdid.training.transfer.train_base import train_base
 
     with progress_bar("Analysing") as progress:

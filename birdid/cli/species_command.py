@@ -1,3 +1,5 @@
+"""birdid species"""
+
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -37,7 +39,7 @@ def species(
     from birdid.models import catalog, expected
     from birdid.models.prior import CLEAR_CALL
     from birdid.tables.time_and_place import typed_metadata
-    from birdid.tables.writer import SheetWriter
+    from birdid.tables.writing import CsvWriter
 
     place = typed_metadata(lat, lon, date)
     if place.date and place.latitude is None:
@@ -53,7 +55,7 @@ def species(
         )
         print_table(("Scientific name", "Common name", "eBird code", "Occurrence", ""), shown)
     else:
-        SheetWriter(sys.stdout, expected.Expected._fields).write(rows)
+        CsvWriter(sys.stdout, expected.Expected._fields).write(rows)
     if place.latitude is None:
         say(f"{chosen.card.name} knows {len(rows):,} species.")
         return

@@ -8,7 +8,7 @@ from typer import Option
 
 from birdid.cli.console import print_table, progress_bar, say, warn
 from birdid.cli.options import AudioFolder, ResultsFolder
-from birdid.cli.search import fill_missing_embeddings
+from birdid.cli.search_command import fill_missing_embeddings
 from birdid.errors import UsageError
 
 if TYPE_CHECKING:
