@@ -54,7 +54,7 @@ def summarise(prediction: Prediction, seconds: float) -> None:
         say(f"Unexpected at this place or season, and kept apart: {named}.", "yellow")
     if folder:
         written = ", ".join(outputs.TABLE_NAMES[: 4 if prediction.settings.top else 3])
-        say(f"Wrote {written} in {folder}. To see and hear them: birdid report {_quoted(str(folder))}")
+        say(f"Wrote {written} in {folder}. To check them by ear: birdid review {_quoted(str(folder))}")
     _offer_worldwide_model(prediction.card)
 
 

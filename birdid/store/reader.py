@@ -40,7 +40,7 @@ def open_results(folder: str | Path, audio_folder: str | Path | None = None) -> 
     if folder.is_file():
         raise UsageError(f"{folder} is a file. Name the folder that birdid predict -o wrote")
     if not (folder / STORE_NAME).is_file():
-        raise UsageError(f"{folder}: no results here. Make them with: birdid predict RECORDINGS -o {folder}")
+        raise UsageError(f"{folder}: no results here. Name the folder that birdid predict -o wrote")
     if audio_folder and not Path(audio_folder).is_dir():
         raise UsageError(f"{audio_folder}: no such folder")
     store = open_store(folder)
