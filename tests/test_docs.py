@@ -70,7 +70,7 @@ def workspace(tmp_path, monkeypatch):
     Path("birdnet-results/all.csv").write_text(
         f"File,Scientific name,Start (s),End (s),Confidence\n{rows[0]},0,3,0.9"
     )
-    Path("sites.csv").write_text(blocks(ROOT / "docs" / "survey.md", "csv")[0].replace("Marsh", "North"))
+    Path("sites.csv").write_text(blocks(ROOT / "docs" / "tutorial.md", "csv")[0].replace("Marsh", "North"))
     for path in (Path("mine.onnx"), Path("blend"), models_folder() / "birdnet-2.4.onnx"):
         tone_model(path, species=tuple(tones.HERTZ), locale="nl")
     use("birdnet-2.4")
@@ -79,7 +79,7 @@ def workspace(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.stem)
 def test_the_commands_of_a_page_work_in_their_order(page, workspace, cli):
     lines = commands(page)
-    if not any("-o results/" in line for line in lines):
+    if not any("-o results" in line and "--dry-run" not in line for line in lines):
         assert cli("predict", "season", "--sites", "sites.csv", "-o", "results").code == 0
     for line in lines:
         arguments = shlex.split(line, comments=True)[1:]
