@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from birdid.inference.embeddings import quantise
 from birdid.store import species_index
 from birdid.store.learned import Heads, Layer, Readout
-from birdid.store.queries import in_order
+from birdid.store.queries import sorted_rows
 from birdid.store.reader import Filter, open_results
 from birdid.store.rescoring import set_heads
 from birdid.survey.backfill import fill_embeddings
@@ -83,7 +83,7 @@ def test_a_query_gives_the_rows_that_pass_its_filter(nights, only):
 
     expected = [score for score in scores if passes(only, results.file_by_id[score[0]], *score[1:])]
     assert [row for batch in results.batches(only) for row in named(*batch)] == expected
-    assert named(results.files, in_order(results.scan(only))) == expected
+    assert named(results.files, sorted_rows(results.scan(only))) == expected
 
 
 def test_one_species_is_read_without_the_files_scores(season):
@@ -156,7 +156,7 @@ def test_learned_scores_replace_the_models_reach_later_cards_and_can_be_taken_ba
     with open_results(season.results) as results, open_results(season.results) as stale:
         own = results.scores(results.files[0], own=True)
         set_heads(results, heads(results.store.state().embedding_width))
-        assert [results.species[index] for index in in_order(results.scan())["species"]] == [FROG, GREAT_TIT]
+        assert [results.species[index] for index in sorted_rows(results.scan())["species"]] == [FROG, GREAT_TIT]
         assert (results.scores(results.files[0], own=True) == own).all()
         assert stale.scan()["species"].tolist() == stale.scores(stale.files[0])["species"].tolist() == [1]
     season.add("b.wav")
