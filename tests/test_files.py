@@ -6,7 +6,9 @@ import pytest
 
 from birdid import files
 from birdid.cli.console import with_flags
+from birdid.errors import BirdidError
 from birdid.files import WriteError, replacing
+from birdid.lock import locked_without_trace
 
 
 @pytest.fixture
@@ -51,3 +53,12 @@ def test_an_inputs_failure_is_not_blamed_on_the_output(table):
 def test_the_command_line_shows_options_as_flags():
     shown = with_flags("Give `min_confidence=` or `overlap=1.5` for the split `train`")
     assert shown == "Give --min-confidence or --overlap 1.5 for the split `train`"
+
+
+def test_a_lock_in_a_users_folder_keeps_others_out_and_then_goes(tmp_path):
+    lock = tmp_path / ".birdid-csv.lock"
+    with locked_without_trace(lock):
+        with pytest.raises(BirdidError, match="another birdid"), locked_without_trace(lock):
+            pass
+        assert lock.exists()
+    assert not lock.exists()

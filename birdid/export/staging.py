@@ -8,14 +8,14 @@ import os
 import shutil
 import unicodedata
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
-import filelock
 import msgspec
 
 from birdid.errors import BirdidError
 from birdid.files import WriteError, checksum_of, explaining_writes, move_over, replacing, safe_name
+from birdid.lock import locked_without_trace
 
 FORMAT_VERSION = 1
 UNEXPECTED_FOLDER = "unexpected"
@@ -55,26 +55,18 @@ def staging(folder: Path, kind: str, shown: Path) -> Iterator[Path]:
     A failure to write names `shown`, which is what the user asked for.
     """
     stage, lock_path = folder / f".birdid-{kind}.part", folder / f".birdid-{kind}.lock"
-    with explaining_writes(shown, lock_path):
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(lock_path, blocking=False).acquire()
-        except filelock.Timeout:
-            raise BirdidError(f"{folder}: another export is writing here") from None
-    with lock:
-        try:
-            shutil.rmtree(stage, ignore_errors=True)  # left by an export that was killed
-            with explaining_writes(shown, stage):
-                stage.mkdir()
-                try:
-                    yield stage
-                except WriteError as error:  # It names a file in the stage, which the user never sees.
-                    raise error.__cause__ or error from None
-            _publish(stage, folder, folder / f".birdid-{kind}.json")
-        finally:
-            shutil.rmtree(stage, ignore_errors=True)
-            with suppress(OSError):
-                lock_path.unlink()
+    with ExitStack() as cleanup:
+        with explaining_writes(shown, lock_path):
+            cleanup.enter_context(locked_without_trace(lock_path))
+        shutil.rmtree(stage, ignore_errors=True)  # left by an export that was killed
+        cleanup.callback(shutil.rmtree, stage, ignore_errors=True)
+        with explaining_writes(shown, stage):
+            stage.mkdir()
+            try:
+                yield stage
+            except WriteError as error:  # It names a file in the stage, which the user never sees.
+                raise error.__cause__ or error from None
+        _publish(stage, folder, folder / f".birdid-{kind}.json")
 
 
 def _publish(stage: Path, folder: Path, receipt: Path) -> None:
@@ -110,7 +102,7 @@ def _must_change(folder: Path, name: str, checksum: str, earlier: set[tuple[str,
             if (name, there) not in earlier and path.stat().st_size:
                 raise BirdidError(
                     f"{path} was edited, or is not from this kind of export, and would be overwritten. "
-                    "Move it, or export to another folder with `output=`"
+                    "Move it, or choose another folder"
                 )
             path.open("rb+").close()  # Windows refuses this while Excel has it open.
     return there != checksum

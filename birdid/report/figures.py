@@ -2,7 +2,6 @@
 
 import datetime
 import io
-import json
 import math
 import re
 from collections import Counter
@@ -13,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from birdid.evidence.cells import Moment
-from birdid.files import checksum_of, replacing
+from birdid.export.staging import staging
 from birdid.report import charts
 from birdid.report.charts import SHADES, Axis, Drawing, Key, Plot, Tick
 from birdid.report.effort import Effort, per_hour
@@ -25,7 +24,6 @@ from birdid.tables.writing import CsvWriter
 
 FULL, HALF, THIRD, PHONE = 820, 400, 290, 330
 """Widths of a drawing."""
-MANIFEST_NAME = ".birdid-figures.json"
 
 _MOST_ROWS = 45
 """Of species or recorders in one chart, so that it fits a sheet of paper."""
@@ -379,22 +377,12 @@ def _date(moment: Moment) -> datetime.date | None:
 
 
 def write_figures(folder: Path, figures: Iterable[Figure]) -> int:
-    """Returns the number of charts. Outdated figures are removed, unless somebody edited them."""
-    manifest, written = folder / MANIFEST_NAME, {}
-    for figure in figures:
-        files = {"csv": "\ufeff" + figure.csv()} | ({"svg": figure.svg()} if figure.draw else {})
-        for suffix, text in files.items():
-            path = folder / f"{figure.name}.{suffix}"
-            with replacing(path) as temporary:
-                temporary.write_bytes(text.encode(errors="replace"))
-            written[path.name] = checksum_of(path)
-    try:
-        earlier = dict(json.loads(manifest.read_bytes()))
-    except (OSError, ValueError, TypeError):
-        earlier = {}
-    for path in folder.iterdir():
-        if path.name in earlier.keys() - written.keys() and checksum_of(path) == earlier[path.name]:
-            path.unlink()
-    with replacing(manifest) as temporary:
-        temporary.write_text(json.dumps(written), encoding="utf-8")
-    return sum(name.endswith(".svg") for name in written)
+    """Returns the number of charts. They replace the last ones, but never one that somebody edited."""
+    drawn = 0
+    with staging(folder, "figures", folder) as stage:
+        for figure in figures:
+            (stage / f"{figure.name}.csv").write_bytes(figure.csv().encode("utf-8-sig", errors="replace"))
+            if figure.draw:
+                (stage / f"{figure.name}.svg").write_bytes(figure.svg().encode(errors="replace"))
+                drawn += 1
+    return drawn

@@ -79,6 +79,15 @@ def test_outdated_figures_go_unless_somebody_edited_them(spring, report):
     assert spring.written("*parus*") == ["activity-parus-major-by-hour.svg"]
 
 
+def test_an_edited_figure_is_not_overwritten(spring, report, cli):
+    report(spring, "--clips", "0", "--figures", spring.out)
+    edited = spring.out / "activity-parus-major-by-hour.svg"
+    edited.write_text("edited")
+    again = cli("report", spring.folder, "--clips", "0", "--figures", spring.out)
+    assert (again.code, edited.read_text()) == (1, "edited")
+    assert edited.name in again.err
+
+
 def test_users_text_stays_text(marked_up, report):
     marked_up.add("c.wav", [(0, BLACKBIRD, 0.9)], site="=1-1")
     report(marked_up, "--clips", "0", "--figures", marked_up.out)
