@@ -20,7 +20,8 @@ from birdid.evidence.rows import Detection
 from birdid.evidence.rule import open_evidence
 from birdid.store.label_log import COPY_NAME, LABELS_NAME
 from birdid.store.labels import Label
-from birdid.store.reader import Filter, Results
+from birdid.store.reader import Results
+from birdid.store.records import Filter
 from birdid.store.thresholds import THRESHOLDS_NAME
 from birdid.survey.predict import predict
 from birdid.taxonomy.names import NameIndex, identify_fields

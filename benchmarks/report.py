@@ -31,7 +31,8 @@ from birdid.report.findings import Findings
 from birdid.sites.context import RecordingContext
 from birdid.sites.zones import zone_named
 from birdid.store.labels import Label, Picked
-from birdid.store.reader import Filter, Results, open_results
+from birdid.store.reader import Results, open_results
+from birdid.store.records import Filter
 from birdid.store.scores import RANK, Entry, Settings, Store, new_scores
 from birdid.store.species_index import update_index
 from birdid.taxonomy.names import identify

@@ -22,7 +22,8 @@ from birdid.inference.embeddings import Quantised
 from birdid.models.card import Card
 from birdid.sites.context import RecordingContext
 from birdid.store.learned import Heads, Layer, Readout
-from birdid.store.reader import Filter, Results, open_results
+from birdid.store.reader import Results, open_results
+from birdid.store.records import Filter
 from birdid.store.repair import drop_lost_embeddings
 from birdid.store.rescoring import set_heads
 from birdid.store.scores import RANK, Entry, Settings, Store, new_scores

@@ -23,9 +23,9 @@ def calibrate(
 
     Example: birdid calibrate results/ --precision 0.9
     """
-    from birdid.evidence.calibrator import PLOTS_NAME
     from birdid.evidence.precision import check_precision
     from birdid.evidence.rule import open_evidence
+    from birdid.evidence.threshold_tracker import PLOTS_NAME
     from birdid.report.threshold_plots import write_threshold_plots
 
     check_precision(precision)

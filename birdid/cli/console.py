@@ -1,10 +1,12 @@
 """Messages and progress bars, all on standard error."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
+
+from birdid.progress import Progress, no_progress
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -60,13 +62,13 @@ def print_table(columns: Iterable[str], rows: Iterable[Iterable[object]], title:
 
 
 @contextmanager
-def progress_bar(description: str) -> Iterator[Callable[[float, float], None]]:
+def progress_bar(description: str) -> Iterator[Progress]:
     """Yield a `progress(done, total)` callback that draws a bar with the time left, on a terminal only."""
     if not console().is_terminal:
-        yield lambda done, total: None
+        yield no_progress
         return
-    from rich.progress import Progress
+    from rich.progress import Progress as Bar
 
-    with Progress(console=console(), transient=True, redirect_stdout=False) as bar:
+    with Bar(console=console(), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -7,18 +7,17 @@ from typing import Annotated
 import typer
 
 from birdid.cli.console import progress_bar, say, warn
+from birdid.cli.options import ModelName, Recordings
 from birdid.errors import AudioError, UsageError
 
 
 def embed(
-    recordings: Annotated[list[str], typer.Argument(help="Files, folders or patterns.", show_default=False)],
+    recordings: Recordings,
     output: Annotated[
         Path,
         typer.Option("--output", "-o", metavar="FILE", help="A .csv, or a .npy with a table of its rows."),
     ],
-    model: Annotated[
-        str | None, typer.Option("--model", "-m", metavar="NAME", help="A model's name or file.")
-    ] = None,
+    model: ModelName = None,
     overlap: Annotated[float, typer.Option(metavar="SECONDS", help="How far windows overlap.")] = 0.0,
 ) -> None:
     """Write a model's embedding of each window, for clustering, search or a classifier of your own.

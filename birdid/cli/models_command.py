@@ -62,7 +62,7 @@ def _listing(name: str) -> tuple[str, ...]:
         warn([str(error)])
         return name, "unusable"
     status = "default" if name == catalog.default() else "installed"
-    species = sum(species.kind == "wildlife" for species in model.card.species)
+    species = model.card.wildlife_count
     size = f"{model.path.stat().st_size / 1e6:.0f} MB"
     return name, status, f"{species:,}", _short_licence(model.card.license), size, speed, tested
 
@@ -116,7 +116,7 @@ def info(
     if as_json:
         print(msgspec.json.encode(card).decode())
         return
-    wildlife = sum(species.kind == "wildlife" for species in card.species)
+    wildlife = card.wildlife_count
     rates = sorted({member.frontend.sample_rate / 1000 for member in card.audio})
     places = ["a metadata network" if member.encoding else "a range model" for member in card.place]
     facts = {
@@ -126,7 +126,7 @@ def info(
         "Windows": rates and f"{card.window_s:g} s at {' and '.join(f'{rate:g}' for rate in rates)} kHz",
         "Threshold": card.min_confidence,
         "Place and date": ", ".join(dict.fromkeys(places)) or "not used",
-        "Embeddings": "yes" if any(member.embedding for member in card.audio) else "no",
+        "Embeddings": "yes" if card.gives_embeddings else "no",
         "Languages": ", ".join(card.locales),
         "Licence": card.license or "not stated",
         "Credits": listed(card.credits, _MOST_CREDITS)

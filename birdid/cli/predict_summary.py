@@ -84,12 +84,8 @@ def _quoted(path: str) -> str:
     return f'"{path}"' if " " in path else path
 
 
-def _species_count(card: Card) -> int:
-    return sum(species.kind == "wildlife" for species in card.species)
-
-
 def _model(card: Card) -> str:
-    return f"Model: {card.name}, which knows {_species_count(card):,} species."
+    return f"Model: {card.name}, which knows {card.wildlife_count:,} species."
 
 
 def _work(run: RunCounts) -> str:
@@ -182,7 +178,7 @@ def _why_none(prediction: Prediction, summary: SurveySummary) -> Iterator[str]:
     elif silent < readable and species_list != ():
         if best := best_score(prediction.evidence):
             yield f"The best score is {best.best:.2f}, for {best.species.name}. See --min-confidence."
-        yield f"There may be no bird, or none of the model's {_species_count(prediction.card):,} species."
+        yield f"There may be no bird, or none of the model's {prediction.card.wildlife_count:,} species."
 
 
 def _offer_worldwide_model(card: Card) -> None:

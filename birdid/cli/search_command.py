@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from birdid.evidence.search import Example, Hit
     from birdid.store.reader import Results
 
-COLUMNS = ("file", "start_s", "end_s", "similarity", "site", "start_time")
-
 _EXAMPLES, _FILTERS, _HITS = "Examples", "Filters", "Hits"
 
 
@@ -86,7 +84,7 @@ def search(
 def fill_missing_embeddings(results: "Results") -> bool:
     """Returns whether any were missing."""
     missing = sum(not file.has_embeddings for file in results.files if file.status != "failed")
-    if not missing or not any(member.embedding for member in results.card.audio):
+    if not missing or not results.card.gives_embeddings:
         return False
     from birdid.survey.backfill import fill_embeddings
 
@@ -113,13 +111,11 @@ def _examples(files: list[Path], starts: list[str], ends: list[str]) -> "list[Ex
 
 
 def _print(hits: "list[Hit]") -> None:
+    from birdid.evidence.search import HIT_COLUMNS, hit_row
     from birdid.tables.writing import CsvWriter
 
     if not sys.stdout.isatty():
-        CsvWriter(sys.stdout, COLUMNS).write(
-            (file.file, start_s, end_s, round(similarity, 4), file.site, file.context.iso_at(start_s))
-            for file, start_s, end_s, similarity in hits
-        )
+        CsvWriter(sys.stdout, HIT_COLUMNS).write(map(hit_row, hits))
     elif hits:
         rows = [
             (file.name, f"{start_s:g} to {end_s:g}", f"{similarity:.2f}", file.site_or_folder)

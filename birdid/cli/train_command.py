@@ -104,7 +104,6 @@ def train(
     Example: birdid train examples/ --base birdnet-2.4 -o mine.onnx
     """
     from birdid.datasets.dataset import resolve
-    from birdid.evidence.label_set import table_of_labels
     from birdid.files import check_output
     from birdid.tables.values import parse_duration, parse_option
     from birdid.training.recipe import DEFAULT, load_recipe, parse_change
@@ -123,7 +122,7 @@ def train(
 
     with _watching() as observer:
         outcome = run_training(
-            table_of_labels(data),
+            data,
             output,
             chosen,
             annotations=annotations,

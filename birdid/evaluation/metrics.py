@@ -79,10 +79,6 @@ def map_fg(scores: np.ndarray, foreground: np.ndarray) -> float:
     return mean_defined(1 / foreground_ranks(scores, foreground))
 
 
-def top_k(scores: np.ndarray, foreground: np.ndarray, k: int) -> float:
-    return mean_defined(foreground_ranks(scores, foreground) <= k)
-
-
 def map_bg(scores: np.ndarray, truth: np.ndarray) -> float:
     """MAP over recordings, where `truth` marks the foreground and the background species alike."""
     return mean_defined(average_precision(scores, truth))

@@ -18,7 +18,8 @@ from birdid.evaluation.truth import Truth
 from birdid.models.logits import is_detection, log_odds
 from birdid.models.model import Model
 from birdid.models.prior import OUT_OF_RANGE_LOGIT, Prior, boosted, is_expected
-from birdid.store.reader import Filter, Results, SurveyFile, open_results
+from birdid.store.reader import Results, open_results
+from birdid.store.records import Filter, SurveyFile
 from birdid.store.scores import STORE_NAME
 from birdid.tables.time_and_place import Metadata
 from birdid.taxonomy.names import identify, is_unidentified

@@ -1,14 +1,11 @@
 """Each species' threshold and precision, as the verdicts that stand now give them."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from birdid.errors import UsageError
 from birdid.evidence.precision import (
-    DEFAULT_PRECISION,
     LEAST_VERDICTS,
     STEPS,
     Fit,
@@ -20,19 +17,13 @@ from birdid.evidence.precision import (
 )
 from birdid.evidence.rows import RIGHT
 from birdid.evidence.votes import Judgement, judged_rows
-from birdid.models.file import PUBLISHED_PREFIX
 from birdid.store.reader import Results
 from birdid.store.records import Filter
 from birdid.store.thresholds import (
-    THRESHOLDS_NAME,
     Threshold,
-    as_the_model_names_them,
-    read_thresholds,
-    write_thresholds,
 )
 from birdid.taxonomy.species import Species
 
-PLOTS_NAME = "calibration.html"
 WRONG_TO_REJECT = 10
 """So many wrong detections and no right one show that the model is wrong about a species."""
 _FILES_AT_ONCE = 1000
@@ -90,62 +81,6 @@ class SpeciesCalibration(NamedTuple):
             fitted=fit.threshold if is_fitted or fit.threshold != self.threshold else None,
             heads=self.heads,
         )
-
-
-class ThresholdTable:
-    """The results folder's thresholds.csv: the precision that was asked for, and what people typed."""
-
-    def __init__(self, results: Results) -> None:
-        self._results = results
-        self.path = results.folder and results.folder / THRESHOLDS_NAME
-        self._file_state: tuple | None = None
-        self.rows: dict[int, Threshold] = {}
-        """By the species' index."""
-
-    def has_changed(self) -> bool:
-        """By another hand. Reads it again if so."""
-        state = self._file_state_now()
-        if state == self._file_state:
-            return False
-        self.rows, self._file_state = (self._read(self.path) if self.path and state else {}), state
-        return True
-
-    def _file_state_now(self) -> tuple | None:
-        found = self.path.stat() if self.path and self.path.exists() else None
-        return found and (found.st_mtime_ns, found.st_size)
-
-    def _read(self, path: Path) -> dict[int, Threshold]:
-        results = self._results
-        rows = read_thresholds(path, results.card.name, self._is_model)
-        # A class that was learned may have been forgotten since.
-        rows = [row for row in rows if not row.heads or row.scientific_name in results.species_index]
-        named = as_the_model_names_them(rows, results.species, path)
-        return {results.species_index[row.scientific_name]: row for row in named}
-
-    def _is_model(self, identity: str, name: str) -> bool:
-        """As `Model.has_identity`, without the model: published weights once went by a checksum."""
-        own = self._results.settings.model_checksum
-        is_republished = own.startswith(PUBLISHED_PREFIX) != identity.startswith(PUBLISHED_PREFIX)
-        return name == self._results.card.name if is_republished else identity == own
-
-    @property
-    def is_calibrated(self) -> bool:
-        """Whether `calibrate` wrote it."""
-        return any(row.status for row in self.rows.values())
-
-    @property
-    def precision(self) -> float:
-        asked = (row.precision for row in self.rows.values() if row.precision and row.precision < 1)
-        return next(asked, DEFAULT_PRECISION)
-
-    def write(self, rows: Sequence[Threshold]) -> Path:
-        if not self.path:
-            raise UsageError("thresholds are kept in a results folder, and these results have none")
-        write_thresholds(self.path, rows, self._results.card.name, self._results.settings.model_checksum)
-        self.rows = {self._results.species_index[row.scientific_name]: row for row in rows}
-        self._file_state = self._file_state_now()
-        self.path.with_name(PLOTS_NAME).unlink(missing_ok=True)
-        return self.path
 
 
 class Calibrator:

@@ -1,12 +1,10 @@
 """The sound of a detection, and whether people can be heard in it."""
 
-import re
 from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
-from birdid.audio.metadata.file_names import states_position
 from birdid.errors import AudioError, BirdidError
 from birdid.evidence.rows import Detection
 from birdid.evidence.rule import Evidence
@@ -14,29 +12,14 @@ from birdid.inference.channels import read_scored
 from birdid.inference.scorer import ScoreOptions, Scorer
 from birdid.models import catalog
 from birdid.models.model import Model
-from birdid.store.reader import Results, SurveyFile
+from birdid.store.reader import Results
+from birdid.store.records import SurveyFile
 from birdid.taxonomy.species import Species
 
 SPEECH_CONFIDENCE = 0.1
 """Lower than for a detection: withholding a clip costs little, and publishing a conversation a lot."""
 _SPEECH_LOGIT = -1.0
 """For the bundled model. Its confidence would not do, since a loud bird lowers that of every other class."""
-_NAME_PARTS = 3
-"""Of a recording's path. More might give away its owner's folders."""
-_DEGREES = re.compile(r"(?<![\d.])[-+]?\d{1,3}[.,]\d{3,}")
-_ANY_ANGLE = re.compile(r"\d+°[\d\s.'\u2032\u2033\"]*|\d+\.\d+°?|[-+]\d\d?[-+]\d{3}")
-"""With few decimals, or in minutes. Only a name that is read as a position has one."""
-
-
-def without_position(name: str) -> str:
-    """Some recorders, and some people, write coordinates into the names of files and folders."""
-    parts = _DEGREES.sub("x", name).split("/")
-    return "/".join(_ANY_ANGLE.sub("x", part) if states_position(part) else part for part in parts)
-
-
-def shareable_name(file: SurveyFile) -> str:
-    """What other people may be told of where a recording lies."""
-    return without_position("/".join(file.name.split("/")[-_NAME_PARTS:]))
 
 
 class Clip(NamedTuple):

@@ -18,14 +18,14 @@ from birdid.datasets.columns import row_call_type
 from birdid.datasets.file_index import FileIndex, FileMatch
 from birdid.datasets.recording import Recording
 from birdid.errors import BirdidError, UsageError
-from birdid.evidence.clips import shareable_name, without_position
 from birdid.evidence.label_tracker import tidy_name
+from birdid.evidence.public_names import shareable_name, without_position
 from birdid.evidence.queues import ID_PREFIX
-from birdid.evidence.rule import EVERYTHING, Evidence
+from birdid.evidence.rule import Evidence
 from birdid.evidence.votes import SAME_TIME_S
 from birdid.files import checksum_of, safe_name
 from birdid.store.labels import Label, Verdict
-from birdid.store.records import SurveyFile
+from birdid.store.records import EVERYTHING, SurveyFile
 from birdid.tables.reading import Columns, Row, RowError, Table, heading_key
 from birdid.tables.source import TABLE_SUFFIXES, TableSource
 from birdid.tables.values import is_missing, parse_number, parse_verdict

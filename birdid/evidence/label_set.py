@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from birdid.errors import BirdidError
-from birdid.evidence.rule import EVERYTHING, Evidence, open_evidence
+from birdid.evidence.rule import Evidence, open_evidence
 from birdid.store import queries
 from birdid.store.labels import Label
-from birdid.store.records import Filter
+from birdid.store.records import EVERYTHING, Filter
 from birdid.store.scores import STORE_NAME
 from birdid.tables.writing import write_csv
 from birdid.taxonomy.species import Species

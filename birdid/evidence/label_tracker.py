@@ -80,7 +80,7 @@ class LabelTracker:
         """Those that stand, oldest first, on all the survey's recordings or on one."""
         with self._current():
             if recording_id is not None:
-                return list(self._labels[self.file_number(self._file(recording_id))].values())
+                return list(self._labels[self.file_number(self.results.recording(recording_id))].values())
             labels = [label for own in self._labels.values() for label in own.values()]
         return sorted(labels, key=lambda label: label.id)
 
@@ -231,7 +231,7 @@ class LabelTracker:
 
     def tidy(self, label: Label) -> Label:
         """As it would be saved, under the survey's names. Raises UsageError if it makes no sense."""
-        file = self._file(label.recording_id)
+        file = self.results.recording(label.recording_id)
         if label.verdict not in get_args(Verdict) or (label.verdict == "other") != bool(label.other_species):
             raise UsageError('a verdict is "right", "wrong", "unsure", or "other" with a species')
         if label.picked not in get_args(Picked):
@@ -255,7 +255,7 @@ class LabelTracker:
 
     def _with_scores(self, labels: list[Label]) -> Iterator[Label]:
         for recording_id, own in groupby(labels, lambda label: label.recording_id):
-            scores = self.results.scores(self._file(recording_id))
+            scores = self.results.scores(self.results.recording(recording_id))
             windows = cache(partial(SpeciesWindows, scores))
             for label in own:
                 index = self._species_index.get(label.species.scientific_name, -1)
@@ -268,11 +268,6 @@ class LabelTracker:
     def _latest(self, entry_id: int) -> Label | Rejection:
         entry = self.entry(entry_id)
         return self.log.latest(entry.subject) or entry
-
-    def _file(self, recording_id: str) -> SurveyFile:
-        if recording_id not in self.results.file_by_id:
-            raise UsageError(f"these results have no recording with the id '{recording_id}'")
-        return self.results.file_by_id[recording_id]
 
     @cached_property
     def _number_by_id(self) -> dict[int, int]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from birdid.errors import UsageError
 from birdid.logistic import fit_logistic
-from birdid.models.logits import sigmoid
+from birdid.models.logits import log_odds, sigmoid
 
 DEFAULT_PRECISION = 0.9
 LEAST_VERDICTS = 20
@@ -32,6 +32,7 @@ _NEAR = 0.1
 _ENOUGH = 40
 _PLENTY = 150
 _MARGIN = 0.05
+_PLOTTED_POINTS = 50
 
 
 class Sample(NamedTuple):
@@ -83,6 +84,21 @@ def score_counts(scores: np.ndarray) -> np.ndarray:
 def chance_right(curves: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """(curve, score)"""
     return sigmoid(curves[:, :1] + curves[:, 1:] * _logit(scores))
+
+
+class CurveBand(NamedTuple):
+    """The chance of being right across the scores that were judged, for a plot."""
+
+    scores: np.ndarray
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def curve_band(curves: np.ndarray, sample: Sample) -> CurveBand:
+    scores = np.linspace(sample.scores.min(), sample.scores.max(), _PLOTTED_POINTS)
+    chances = chance_right(curves, scores)
+    return CurveBand(scores, chances.mean(0), *np.quantile(chances, INTERVAL, axis=0))
 
 
 def fit_threshold(sample: Sample, counts: np.ndarray, default: float, precision: float) -> Fit:
@@ -201,5 +217,4 @@ def _credible_curves(sample: Sample) -> np.ndarray:
 
 
 def _logit(scores: np.ndarray) -> np.ndarray:
-    scores = np.clip(scores, 0.5 / STEPS, 1 - 0.5 / STEPS)
-    return np.log(scores / (1 - scores))
+    return log_odds(np.clip(scores, 0.5 / STEPS, 1 - 0.5 / STEPS))

@@ -8,12 +8,13 @@ from typing import Any, Literal
 import numpy as np
 
 from birdid.evidence.cells import Cell
-from birdid.evidence.rows import CONFIRMED, DAY_S, REJECTED, RIGHT, UNJUDGED, Detection, ranks
-from birdid.evidence.rule import EVERYTHING, Evidence
+from birdid.evidence.rows import CONFIRMED, REJECTED, RIGHT, UNJUDGED, Detection, ranks
+from birdid.evidence.rule import Evidence
 from birdid.evidence.votes import SpeciesWindows, judged_rows, positions_in
 from birdid.store import queries
 from birdid.store.labels import SampledWindow
-from birdid.store.records import Filter, SurveyFile
+from birdid.store.queries import DAY_S
+from birdid.store.records import EVERYTHING, Filter, SurveyFile
 from birdid.store.thresholds import check_kept
 from birdid.taxonomy.species import Species
 

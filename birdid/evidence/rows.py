@@ -8,6 +8,7 @@ import numpy as np
 
 from birdid.store import records
 from birdid.store.labels import SampledWindow, Verdict
+from birdid.store.queries import DAY_S
 from birdid.store.records import SurveyFile
 from birdid.taxonomy.species import Species
 
@@ -22,8 +23,6 @@ UNJUDGED, RIGHT, WRONG, UNSURE, OTHER = range(len(VERDICTS))
 
 ROW = np.dtype([*records.ROW.descr, ("verdict", "i1"), ("status", "i1")])
 """The store's row, with an index of VERDICTS and one of STATUSES. `species` indexes `Evidence.species`."""
-
-DAY_S = 86_400
 
 
 class Detection(NamedTuple):

@@ -28,11 +28,9 @@ from birdid.evidence.threshold_tracker import Limits, ThresholdTracker
 from birdid.evidence.votes import Judgement, judged_rows, positions_in
 from birdid.store import queries
 from birdid.store.reader import Results, open_results
-from birdid.store.records import Batch, Filter, SurveyFile
+from birdid.store.records import EVERYTHING, Batch, Filter, SurveyFile
 from birdid.taxonomy.species import Species
 from birdid.wording import counted
-
-EVERYTHING = Filter()
 
 _TABLES_KEPT = 4
 _FEW_SPECIES = 3

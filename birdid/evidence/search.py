@@ -19,10 +19,9 @@ from birdid.inference.embeddings import quantise
 from birdid.inference.scorer import ScoreOptions, Scorer
 from birdid.store.learned import project
 from birdid.store.reader import Results
-from birdid.store.records import Filter, SurveyFile
+from birdid.store.records import EVERYTHING, Filter, SurveyFile
 from birdid.taxonomy.species import Species
 
-EVERYWHERE = Filter()
 MOST_HITS = 10_000
 LONGEST_EXAMPLE_S = 600
 
@@ -51,8 +50,19 @@ class Hit(NamedTuple):
     """About 1 for the example itself, and 0 for an unrelated sound."""
 
 
+HIT_COLUMNS: dict[str, type] = {
+    **{"file": str, "start_s": float, "end_s": float},
+    **{"similarity": float, "site": str, "start_time": str},
+}
+
+
+def hit_row(hit: Hit) -> tuple:
+    file, start_s, end_s, similarity = hit
+    return file.file, start_s, end_s, round(similarity, 4), file.site, file.context.iso_at(start_s)
+
+
 def search(
-    survey: Results | SurveyWindows, examples: Sequence[Example], only: Filter = EVERYWHERE, top: int = 50
+    survey: Results | SurveyWindows, examples: Sequence[Example], only: Filter = EVERYTHING, top: int = 50
 ) -> list[Hit]:
     """Best first. No two hits touch, and a bout gives way to hours and sites that are nearly as good.
 
@@ -145,9 +155,7 @@ class _ExampleReader:
 
     def _in_survey(self, source: str | Path) -> SurveyFile | None:
         if isinstance(source, str):
-            if source not in self._results.file_by_id:
-                raise UsageError(f"these results have no recording with the id '{source}'")
-            return self._results.file_by_id[source]
+            return self._results.recording(source)
         files = self._results.files
         if source.is_file():
             content = fingerprint(source)

@@ -135,7 +135,7 @@ def covering(block: EmbeddingBlock, start_s: float, end_s: float) -> np.ndarray:
 
 def _without_embeddings(results: Results) -> str:
     folder, card = results.folder, results.card
-    if not any(member.embedding for member in card.audio):
+    if not card.gives_embeddings:
         return (
             f"{folder} holds the scores of {card.name}, which gives no embeddings. Analyse the recordings"
             " with a model that does: birdid predict RECORDINGS --model birdnet-2.4 -o NEW_FOLDER"

@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from birdid.errors import AudioError, BirdidError
-from birdid.evidence.clips import Clip, SpeechScreen, read_clip, shareable_name, without_position
+from birdid.evidence.clips import Clip, SpeechScreen, read_clip
+from birdid.evidence.public_names import shareable_name, without_position
 from birdid.evidence.rows import Detection
 from birdid.export.job import Job, each_row
 from birdid.export.staging import UNEXPECTED_FOLDER
 from birdid.files import safe_name
 from birdid.parallel import in_order
-from birdid.store.reader import SurveyFile
+from birdid.store.records import SurveyFile
 from birdid.tables.writing import open_csv
 
 COLUMNS = (

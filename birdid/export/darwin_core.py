@@ -16,12 +16,12 @@ from typing import Any, NamedTuple
 import jinja2
 
 from birdid.errors import BirdidError, UsageError
-from birdid.evidence.clips import without_position
+from birdid.evidence.public_names import without_position
 from birdid.evidence.rows import CONFIRMED, STATUSES
 from birdid.evidence.votes import Judgement
 from birdid.export.disclosure import Disclosure
 from birdid.export.job import Job, each_row
-from birdid.store.reader import SurveyFile
+from birdid.store.records import SurveyFile
 from birdid.tables.reading import heading_key
 from birdid.tables.writing import CsvWriter, as_text
 from birdid.taxonomy.names import call_type_of, is_latin, meanings

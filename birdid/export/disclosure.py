@@ -9,7 +9,7 @@ from birdid.errors import UsageError
 from birdid.evidence.filters import Names, is_other_bird, names_in, sites_named
 from birdid.evidence.rows import UNSURE
 from birdid.export.job import Job
-from birdid.store.reader import SurveyFile
+from birdid.store.records import SurveyFile
 from birdid.taxonomy.names import NameIndex, identify
 
 _KM_A_DEGREE = 100

@@ -18,7 +18,8 @@ from birdid.export.job import ExportOptions, ExportSummary, FileRows, Job
 from birdid.export.staging import UNEXPECTED_FOLDER, Namer, staging
 from birdid.files import absolute, safe_name
 from birdid.progress import Progress, no_progress
-from birdid.store.reader import Filter, Results, SurveyFile
+from birdid.store.reader import Results
+from birdid.store.records import Filter, SurveyFile
 
 TableWriter = Callable[[Job, Path, Iterable[FileRows]], None]
 

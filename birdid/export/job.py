@@ -15,7 +15,8 @@ from birdid.evidence.rule import Evidence
 from birdid.progress import Progress, no_progress
 from birdid.sites.hours import WHOLE_DAY, Hours, Span, parse_hours
 from birdid.store import queries
-from birdid.store.reader import Filter, Results, SurveyFile
+from birdid.store.reader import Results
+from birdid.store.records import Filter, SurveyFile
 from birdid.tables.values import parse_option
 from birdid.wording import counted
 

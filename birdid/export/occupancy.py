@@ -21,7 +21,7 @@ from birdid.errors import BirdidError, UsageError
 from birdid.evidence.rows import UNCHECKED, UNSURE
 from birdid.export.job import Job
 from birdid.sites.hours import WHOLE_DAY, WHOLE_NIGHT, Span
-from birdid.store.reader import SurveyFile
+from birdid.store.records import SurveyFile
 from birdid.store.scores import Site
 from birdid.tables.values import parse_number, parse_option
 from birdid.tables.writing import open_csv, write_csv

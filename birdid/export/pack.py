@@ -12,7 +12,8 @@ from typing import NamedTuple
 from birdid.audio.find import CLIPS_MARKER
 from birdid.errors import AudioError, BirdidError, UsageError
 from birdid.evidence import media, queues
-from birdid.evidence.clips import SpeechScreen, read_clip, shareable_name, without_position
+from birdid.evidence.clips import SpeechScreen, read_clip
+from birdid.evidence.public_names import shareable_name, without_position
 from birdid.evidence.rows import Detection
 from birdid.export.clip_files import speech_screen
 from birdid.export.job import Job
@@ -128,7 +129,7 @@ def write_pack(job: Job, path: Path) -> None:
 
     rows = [_row(one) for one in whole.packed]
     write_csv(path, COLUMNS, rows)
-    path.with_name(PAGE_NAME).write_text(_page(job, whole.packed, rows), "utf-8", errors="replace")
+    path.with_name(PAGE_NAME).write_text(_page(whole.packed, rows), "utf-8", errors="replace")
     if purpose_name == "calibrate" and whole.packed:
         heads_of = {one.detection.key: job.evidence.heads_of(one.detection.species) for one in whole.packed}
         job.evidence.log.note_sent_samples(heads_of)
@@ -185,7 +186,7 @@ def _row(packed: _Packed) -> tuple:
     )
 
 
-def _page(job: Job, packed: list[_Packed], rows: list[tuple]) -> str:
+def _page(packed: list[_Packed], rows: list[tuple]) -> str:
     clips = [
         {"row": dict(zip(COLUMNS, row, strict=True)), "picture": f"{one.name}.webp"}
         | {"before_s": one.before_s, "length_s": one.length_s, "top_hz": one.top_hz}

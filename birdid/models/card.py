@@ -111,3 +111,12 @@ class Card(_Section, frozen=True, kw_only=True):
     """Each has a part `names/LOCALE`: UTF-8, one common name a line, in the order of `species`."""
     training: dict[str, Any] = {}
     """The recipe and what was measured in training. For people: nothing reads it."""
+
+    @property
+    def gives_embeddings(self) -> bool:
+        return any(member.embedding for member in self.audio)
+
+    @property
+    def wildlife_count(self) -> int:
+        """Its classes, without those of noise and speech."""
+        return sum(species.kind == "wildlife" for species in self.species)

@@ -13,7 +13,7 @@ from birdid.evidence.rule import Evidence
 from birdid.export.occupancy import LONGEST_BREAK_DAYS
 from birdid.report.charts import Axis, Tick
 from birdid.report.rendering import MONTHS, day_text
-from birdid.store.reader import SurveyFile
+from birdid.store.records import SurveyFile
 
 NO_DAY, NO_HOUR = 0, 24
 MOST_COLUMNS = 200

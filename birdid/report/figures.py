@@ -12,13 +12,13 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from birdid.evidence.cells import Moment
+from birdid.evidence.public_names import PublicNames
 from birdid.export.staging import staging
 from birdid.report import charts
 from birdid.report.charts import SHADES, Axis, Drawing, Key, Plot, Tick
 from birdid.report.effort import Effort, per_hour
 from birdid.report.findings import Findings, SiteList, SpeciesSummary
 from birdid.report.health import Recorder
-from birdid.report.privacy import PublicNames
 from birdid.sites.sun import Sun
 from birdid.tables.writing import CsvWriter
 

@@ -22,7 +22,7 @@ from birdid.evidence.rows import (
 )
 from birdid.evidence.rule import Evidence
 from birdid.report.effort import NO_HOUR, Effort
-from birdid.store.reader import Filter
+from birdid.store.records import Filter
 from birdid.taxonomy.groups import is_unidentified
 from birdid.taxonomy.names import call_type_of
 from birdid.taxonomy.species import Species

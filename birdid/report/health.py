@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from birdid.evidence.rows import DAY_S
+from birdid.evidence.public_names import PublicNames
 from birdid.report.charts import runs
 from birdid.report.effort import NO_DAY, Effort
-from birdid.report.privacy import PublicNames
-from birdid.store.reader import SurveyFile
+from birdid.store.queries import DAY_S
+from birdid.store.records import SurveyFile
 
 TROUBLES = ("failed", "silent", "partial", "remark")
 """The worst first."""

@@ -11,7 +11,8 @@ from birdid.models.file import PUBLISHED_PREFIX
 from birdid.models.prior import CLEAR_CALL, UNCOMMON_THRESHOLD
 from birdid.report.effort import Effort
 from birdid.report.rendering import duration_text, percent_text
-from birdid.store.reader import Results, SurveyFile
+from birdid.store.reader import Results
+from birdid.store.records import SurveyFile
 from birdid.wording import counted, listed
 
 MOST_CITATIONS = 5

@@ -11,6 +11,7 @@ from birdid.errors import BirdidError, UsageError
 from birdid.evidence.cells import Cell
 from birdid.evidence.clips import SpeechScreen
 from birdid.evidence.counts import best_score
+from birdid.evidence.public_names import PublicNames
 from birdid.evidence.rule import Evidence
 from birdid.progress import Progress, no_progress
 from birdid.report import charts, methods
@@ -19,10 +20,9 @@ from birdid.report.figures import FULL, PHONE, Figures, in_parts, write_figures
 from birdid.report.findings import Findings, SiteList, SpeciesSummary
 from birdid.report.gallery import Gallery, ShownClip
 from birdid.report.health import Health
-from birdid.report.privacy import PublicNames
 from birdid.report.rendering import render, write_page
 from birdid.sites.sun import sun_times
-from birdid.store.reader import Filter
+from birdid.store.records import Filter
 from birdid.store.thresholds import check_kept
 from birdid.taxonomy.ebird import name_key
 from birdid.taxonomy.species_search import search_keys

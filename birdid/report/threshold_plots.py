@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from birdid.evidence.calibrator import SpeciesCalibration
-from birdid.evidence.precision import INTERVAL, chance_right
+from birdid.evidence.precision import curve_band
 from birdid.models.card import Card
 from birdid.report import charts
 from birdid.report.rendering import render, write_page
@@ -31,10 +31,8 @@ def _plot(one: SpeciesCalibration) -> dict[str, str]:
         "wrong": _rug(scores[~is_right] * 100, 94, 6),
     }
     if one.fit.curves is not None:
-        across = np.linspace(scores.min(), scores.max(), 50)
-        chances = chance_right(one.fit.curves, across)
-        low, high = np.quantile(chances, INTERVAL, axis=0)
-        paths["curve"] = charts.line(across * 100, 100 - chances.mean(0) * 100)
+        across, mean, low, high = curve_band(one.fit.curves, one.sample)
+        paths["curve"] = charts.line(across * 100, 100 - mean * 100)
         paths["band"] = charts.line(np.r_[across, across[::-1]] * 100, 100 - np.r_[low, high[::-1]] * 100)
     return paths
 

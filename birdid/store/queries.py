@@ -10,7 +10,7 @@ from birdid.models.prior import is_expected
 from birdid.store.records import ROW, Filter, SurveyFile
 from birdid.store.scores import Settings
 
-_DAY_S = 86_400
+DAY_S = 86_400
 
 
 class Query:
@@ -119,7 +119,7 @@ def _local_times(
     second += start_s
     for row in np.flatnonzero(clocks_change).tolist():
         second[row] += _clock_change_s(files[file[row]], start_s[row])
-    return day + np.nan_to_num(second // _DAY_S), second % _DAY_S
+    return day + np.nan_to_num(second // DAY_S), second % DAY_S
 
 
 def _local_start(file: SurveyFile) -> tuple[float, float, float]:

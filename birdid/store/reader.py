@@ -23,14 +23,11 @@ from birdid.store.embedding_file import EmbeddingBlock
 from birdid.store.learned import Heads
 from birdid.store.locate import Locator, shared_length
 from birdid.store.migration import open_store
-from birdid.store.records import ROW, Batch, Filter, SurveyFile
+from birdid.store.records import EVERYTHING, ROW, Batch, Filter, SurveyFile
 from birdid.store.scores import LEARNED, OVERRULED, REMEDY, STORE_NAME, Entry, Site, Store, native_path
 from birdid.store.species_index import FILED_SCORE, filed_scores, read_scores
 from birdid.taxonomy.species import Species
 
-__all__ = ["Batch", "Filter", "Results", "SurveyFile", "open_results"]
-
-_ALL = Filter()
 _FILES_AT_ONCE = 1000
 
 
@@ -129,6 +126,12 @@ class Results:
         found |= {file.recording_id: file for file in self.all_files if file.recording_id}
         return {name: counted.get(file.duplicate_of, file) for name, file in found.items()}
 
+    def recording(self, recording_id: str) -> SurveyFile:
+        """As `file_by_id`, for an id that a user or a page gave."""
+        if recording_id not in self.file_by_id:
+            raise UsageError(f"these results have no recording with the id '{recording_id}'")
+        return self.file_by_id[recording_id]
+
     def stream_files(self) -> Iterator[SurveyFile]:
         """`all_files`, in a fraction of the memory."""
         ids, shared = self.order
@@ -201,7 +204,7 @@ class Results:
             countable[:classes] &= np.isin(np.arange(classes), self.settings.species_list)
         return countable
 
-    def counted(self, only: Filter = _ALL) -> np.ndarray:
+    def counted(self, only: Filter = EVERYTHING) -> np.ndarray:
         """For each of `species`, whether it can be a detection at all: wildlife that the lists allow."""
         if only.species is None:
             return self._countable.copy()
@@ -210,7 +213,7 @@ class Results:
         wanted[[self.species_index[name] for name in names]] = True
         return wanted & self._countable
 
-    def cutoffs(self, only: Filter = _ALL) -> np.ndarray:
+    def cutoffs(self, only: Filter = EVERYTHING) -> np.ndarray:
         """For each of `species`, the least confidence of a detection, as the run set it."""
         default = self.settings.min_confidence if only.min_confidence is None else only.min_confidence
         cutoffs, own = np.full(len(self.species), float(default)), self.settings.thresholds
@@ -220,7 +223,7 @@ class Results:
 
     def batches(
         self,
-        only: Filter = _ALL,
+        only: Filter = EVERYTHING,
         files: Iterable[SurveyFile] | None = None,
         cutoffs: np.ndarray | None = None,
     ) -> Iterator[Batch]:
@@ -244,7 +247,7 @@ class Results:
                     yield Batch([some[place] for place in places.tolist()], rows)
 
     def scan(
-        self, only: Filter = _ALL, cutoffs: np.ndarray | None = None, places: np.ndarray | None = None
+        self, only: Filter = EVERYTHING, cutoffs: np.ndarray | None = None, places: np.ndarray | None = None
     ) -> np.ndarray:
         """The rows of `batches` as one array in no order, whose `file` indexes `files`. It is far quicker.
 

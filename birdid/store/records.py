@@ -114,3 +114,6 @@ class Filter(NamedTuple):
     """True for only the unexpected, False for only the expected."""
     times: tuple[datetime.time, datetime.time] | None = None
     """From one local time of day until before another, which may be on the next day."""
+
+
+EVERYTHING = Filter()

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from birdid.lock import locked
-from birdid.progress import Progress
+from birdid.progress import Progress, no_progress
 from birdid.store.context_priors import ContextPriors
 from birdid.store.learned import Heads
 from birdid.store.reader import Results
@@ -17,7 +17,7 @@ from birdid.store.species_index import update_index
 _GROUP_WINDOWS = 8192
 
 
-def set_heads(results: Results, heads: Heads | None, progress: Progress | None = None) -> None:
+def set_heads(results: Results, heads: Heads | None, progress: Progress = no_progress) -> None:
     """Rescores the whole folder, or with None takes all learning back. A kill leaves it as it was."""
     with locked(results.folder):
         results.refresh()
@@ -32,10 +32,10 @@ def apply_heads(results: Results, priors: ContextPriors) -> None:
     """To the files that got their embeddings after the heads were learned. Hold the folder's lock."""
     if results.heads:
         with results.store.transaction():
-            _rescore(results, results.heads, priors, None)
+            _rescore(results, results.heads, priors, no_progress)
 
 
-def _rescore(results: Results, heads: Heads | None, priors: ContextPriors, progress: Progress | None) -> None:
+def _rescore(results: Results, heads: Heads | None, priors: ContextPriors, progress: Progress) -> None:
     store, state = results.store, results.store.state()
     heads_id = heads.id if heads else ""
     is_corrected = np.isin(np.arange(len(results.card.species)), heads.sources if heads else ())
@@ -52,8 +52,7 @@ def _rescore(results: Results, heads: Heads | None, priors: ContextPriors, progr
                 scores, entry.heads = scores.take(scores["start_ms"].argsort(kind="stable")), heads_id
             store.save_scores(entry.id, scores)
             store.save(entry, keep_order=True)
-        if progress:
-            progress(entries[-1].id, state.files)
+        progress(entries[-1].id, state.files)
 
 
 def _groups(results: Results, heads_id: str) -> Iterator[list[Entry]]:

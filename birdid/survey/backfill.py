@@ -6,7 +6,6 @@ from birdid.errors import AudioError, UsageError
 from birdid.inference.embeddings import EmbeddingSpool, quantise
 from birdid.inference.runner import Runner, ScoredSegment, ScoreOptions, Segment
 from birdid.lock import locked
-from birdid.models.model import Model
 from birdid.progress import Progress, no_progress
 from birdid.store.context_priors import ContextPriors
 from birdid.store.reader import Results
@@ -16,12 +15,8 @@ from birdid.store.rescoring import apply_heads
 from birdid.store.species_index import update_index
 
 
-def gives_embeddings(model: Model) -> bool:
-    return any(member.embedding for member in model.card.audio)
-
-
 def fill_embeddings(
-    results: Results, files: Iterable[SurveyFile] | None = None, progress: Progress | None = None
+    results: Results, files: Iterable[SurveyFile] | None = None, progress: Progress = no_progress
 ) -> list[AudioError]:
     """For those of `files`, or of all, that have none. Returns why some could not be read.
 
@@ -34,7 +29,7 @@ def fill_embeddings(
         return []
     with locked(results.folder):
         drop_lost_embeddings(results.store)
-        errors = embed_again(results, ids, progress or no_progress)
+        errors = embed_again(results, ids, progress)
         apply_heads(results, ContextPriors(results.card, results.model))
         update_index(results.store)
     results.refresh()
@@ -54,7 +49,7 @@ def embed_again(results: Results, ids: list[int], progress: Progress) -> list[Au
     if not segments:
         return errors
     model = results.model()
-    if not gives_embeddings(model):
+    if not model.card.gives_embeddings:
         raise UsageError(f"the model {model.card.name} gives no embeddings. Analyse with one that does")
     options = ScoreOptions(settings.overlap_s, settings.channel, settings.thorough, embeddings=True)
     with Runner([model], options) as runner:

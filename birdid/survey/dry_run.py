@@ -9,7 +9,7 @@ import numpy as np
 from birdid.audio.stream import open_audio
 from birdid.errors import AudioError
 from birdid.inference.runner import Runner, ScoreOptions, Segment
-from birdid.progress import Progress
+from birdid.progress import Progress, no_progress
 from birdid.store.migration import open_store
 from birdid.store.reader import Results
 from birdid.store.scores import SCORE, Entry, Store
@@ -32,7 +32,7 @@ class Forecast(NamedTuple):
     problems: list[str]
 
 
-def dry_run(inputs: Inputs, *, progress: Progress | None = None, **options: Any) -> Forecast:
+def dry_run(inputs: Inputs, *, progress: Progress = no_progress, **options: Any) -> Forecast:
     """Takes the options of `predict`."""
     chosen, draft = PredictOptions(**options), Store(None)
     store = (
@@ -59,8 +59,7 @@ def dry_run(inputs: Inputs, *, progress: Progress | None = None, **options: Any)
             plan.counts.add(job)
             if job.entry.status != "failed":
                 readable.append(job.entry.path)
-            if progress:
-                progress(plan.counts.analysed, total)
+            progress(plan.counts.analysed, total)
     seconds = plan.counts.analysed_s * _seconds_per_second(readable, request) if readable else 0.0
     problems = request.problems + ([] if plan.counts.earlier else request.resolver.unused_rows())
     problems += request.resolver.clock_advice()

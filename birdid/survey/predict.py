@@ -27,7 +27,7 @@ from birdid.store.signature import SoundSignature
 from birdid.store.species_index import update_index
 from birdid.survey import outputs
 from birdid.survey.analysis import analyse_all, storable_metadata
-from birdid.survey.backfill import embed_again, gives_embeddings
+from birdid.survey.backfill import embed_again
 from birdid.survey.folder import continued, has_store, keeping_edits, reserved
 from birdid.survey.plan import Plan, RunCounts, make_plan
 from birdid.survey.ranking import RANKING_COLUMNS, Ranked, ranked, ranking_rows
@@ -129,7 +129,7 @@ def predict(
 
 def _runner(request: Request, chosen: PredictOptions, notify: Callable[[str], None]) -> Runner:
     settings = request.settings
-    embeddings = bool(request.folder) and chosen.embeddings and gives_embeddings(request.model)
+    embeddings = bool(request.folder) and chosen.embeddings and request.model.card.gives_embeddings
     return Runner(
         [request.model],
         ScoreOptions(settings.overlap_s, settings.channel, settings.thorough, embeddings),

@@ -39,7 +39,6 @@ if TYPE_CHECKING:
 __all__ = ["Detection", "Embeddings", "Filter", "Survey", "SurveyFile", "embed", "open_results", "predict"]
 
 WINDOW_COLUMNS: dict[str, type] = {"file": str, "start_s": float, "end_s": float}
-HIT_COLUMNS: dict[str, type] = WINDOW_COLUMNS | {"similarity": float, "site": str, "start_time": str}
 EFFECT_COLUMNS: dict[str, type] = {
     **{"scientific_name": str, "common_name": str, "new": bool, "right": int, "wrong": int},
     **{"average_precision_before": float, "average_precision_after": float, "applied": bool, "reason": str},
@@ -260,7 +259,7 @@ class Survey:
         `like` is a file or samples, from `start` to `end` in seconds; or a detection, a row, or a list.
         """
         from birdid.evidence.filters import typed_species
-        from birdid.evidence.search import Example, examples_of, search
+        from birdid.evidence.search import HIT_COLUMNS, Example, examples_of, hit_row, search
 
         notes = self._fill_embeddings()
         evidence, only = self._evidence, self._filter(notes, filters)
@@ -271,11 +270,7 @@ class Survey:
                 spans = _spans(as_recordings(like, sample_rate, cleanup), start, end)
                 examples += [Example(*span) for span in spans]
             hits = search(evidence.results, examples, only, top)
-        rows = (
-            (file.file, start_s, end_s, round(similarity, 4), file.site, file.context.iso_at(start_s))
-            for file, start_s, end_s, similarity in hits
-        )
-        return Records(HIT_COLUMNS, rows, notes)
+        return Records(HIT_COLUMNS, map(hit_row, hits), notes)
 
     def learn(self, output: str | Path | None = None, progress: Progress = no_progress) -> Records:
         """Rescores the survey from its labels, and gives a row for each species. `output` is a model file."""

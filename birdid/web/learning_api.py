@@ -5,7 +5,7 @@ Fitting and analysis are imported where they are used: they would slow the works
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
 
@@ -19,6 +19,7 @@ from birdid.evidence import queues
 from birdid.evidence.rows import Detection
 from birdid.evidence.search import Example, search
 from birdid.evidence.survey_windows import SurveyWindows
+from birdid.progress import Progress
 from birdid.store.learned import Effect
 from birdid.taxonomy.species import Species
 from birdid.web import payloads
@@ -70,7 +71,9 @@ def _example(workspace: Workspace, text: str) -> tuple[Example, Json]:
         start_s, end_s = float(start), float(end)
     except ValueError:
         raise UsageError("This address names no example to search with.") from None
-    return Example(recording_id, start_s, end_s), payloads.span(workspace.file(recording_id), start_s, end_s)
+    return Example(recording_id, start_s, end_s), payloads.span(
+        workspace.results.recording(recording_id), start_s, end_s
+    )
 
 
 def _tally(verdicts: list) -> Json:
@@ -163,7 +166,7 @@ def _rescoring(workspace: Workspace) -> Iterator[None]:
         workspace.rescoring.release()
 
 
-def _progress_of(workspace: Workspace) -> Callable[[float, float], None]:
+def _progress_of(workspace: Workspace) -> Progress:
     def report(done: float, total: float) -> None:
         workspace.progress = done / total if total else 0
 

@@ -3,12 +3,10 @@
 import datetime
 from typing import Any
 
-import numpy as np
-
 from birdid.evidence import queues
 from birdid.evidence.calibrator import SpeciesCalibration
 from birdid.evidence.cells import Cell
-from birdid.evidence.precision import INTERVAL, chance_right
+from birdid.evidence.precision import curve_band
 from birdid.evidence.rows import Detection
 from birdid.store.labels import Label, Rejection
 from birdid.store.records import SurveyFile
@@ -16,8 +14,6 @@ from birdid.taxonomy.species import Species
 from birdid.web.workspace import FilterQuery, Workspace
 
 Json = dict[str, Any]
-
-_CURVE_POINTS = 40
 
 
 def species(one: Species) -> Json:
@@ -92,7 +88,7 @@ def local_time(iso: str) -> str:
 def entry(workspace: Workspace, said: Label | Rejection) -> Json:
     if isinstance(said, Rejection):
         return statement(said)
-    file = workspace.file(said.recording_id)
+    file = workspace.results.recording(said.recording_id)
     heard = clip(Detection(file, said.start_s, said.end_s, said.species, said.confidence))
     return statement(said) | {"clip": heard | {"low_hz": said.low_hz, "high_hz": said.high_hz}}
 
@@ -114,13 +110,6 @@ def calibration_plot(one: SpeciesCalibration) -> Json:
     scores, is_right = one.sample.scores, one.sample.is_right
     plot: Json = {"right_scores": scores[is_right].tolist(), "wrong_scores": scores[~is_right].tolist()}
     if one.fit.curves is not None:
-        across = np.linspace(scores.min(), scores.max(), _CURVE_POINTS)
-        chances = chance_right(one.fit.curves, across)
-        low, high = np.quantile(chances, INTERVAL, axis=0).tolist()
-        plot["curve"] = {
-            "scores": across.tolist(),
-            "mean": chances.mean(0).tolist(),
-            "low": low,
-            "high": high,
-        }
+        band = curve_band(one.fit.curves, one.sample)
+        plot["curve"] = {name: values.tolist() for name, values in band._asdict().items()}
     return plot

@@ -49,7 +49,7 @@ def _read(workspace: Workspace, recording_id: str, start_s: float, end_s: float,
     length = round((end_s - start_s) * rate)
     if not 0 < length <= _MOST_SAMPLES or end_s - start_s > _LONGEST_S:
         raise UsageError("That span is empty, or too long to show or play at once.")
-    results, file = workspace.results, workspace.file(recording_id)
+    results, file = workspace.results, workspace.results.recording(recording_id)
     path, resampler = results.audio_path(file), soxr.ResampleStream(file.sample_rate, rate, 1)
     pieces, read = [np.zeros(round(max(-start_s, 0) * rate), np.float32)], 0
     piece_s = _READ_AT_ONCE / (file.sample_rate * max(file.channels, 1))

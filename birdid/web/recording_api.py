@@ -79,7 +79,7 @@ def _in_period(files: list[SurveyFile], only: Filter) -> list[SurveyFile]:
 
 def recording(workspace: Workspace, query: RecordingQuery) -> Json:
     """An item is a detection, a label, or both. Its `species` is a key of `names`."""
-    evidence, file = workspace.evidence, workspace.file(query.recording)
+    evidence, file = workspace.evidence, workspace.results.recording(query.recording)
     only = workspace.filter(query)._replace(min_confidence=query.min_confidence)
     items: dict[tuple[float, float, str], Json] = {}
     names = {}
@@ -116,7 +116,7 @@ def recording(workspace: Workspace, query: RecordingQuery) -> Json:
 
 def beside(workspace: Workspace, query: BesideQuery) -> Json:
     """The model's other candidates for a clip, and confirmed clips of its species."""
-    results, file = workspace.results, workspace.file(query.recording)
+    results, file = workspace.results, workspace.results.recording(query.recording)
     scores = results.scores(file)
     overlap = np.minimum(scores["end_s"], query.end_s) - np.maximum(scores["start_s"], query.start_s)
     shorter = np.minimum(scores["end_s"] - scores["start_s"], query.end_s - query.start_s)

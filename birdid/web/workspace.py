@@ -14,7 +14,7 @@ from birdid.evidence.precision import check_precision
 from birdid.evidence.rows import EvidenceStatus
 from birdid.evidence.rule import Evidence
 from birdid.store.learned import Effect
-from birdid.store.records import Filter, SurveyFile
+from birdid.store.records import Filter
 from birdid.store.thresholds import check_kept
 from birdid.taxonomy.species import HUMAN_SPEECH, Species
 from birdid.taxonomy.species_search import SpeciesSearch
@@ -94,11 +94,6 @@ class Workspace:
         for oldest in list(made)[:-_KEPT]:
             made.pop(oldest, None)
         return value
-
-    def file(self, recording_id: str) -> SurveyFile:
-        if recording_id not in self.results.file_by_id:
-            raise UsageError("This survey has no such recording.")
-        return self.results.file_by_id[recording_id]
 
     def any_species(self) -> SpeciesSearch:
         """The model's classes, and the birds that it lacks. The first call takes a second."""

@@ -22,7 +22,7 @@ def test_the_worked_case_of_the_errata():
     scores = np.array([[0.9, 0.5, 0.3, 0.1]])
     assert metrics.map_fg(scores, [1]) == 0.5
     assert metrics.map_bg(scores, [[0, 1, 0, 1]]) == 0.5
-    assert (metrics.top_k(scores, [1], 1), metrics.top_k(scores, [1], 2)) == (0, 1)
+    assert metrics.foreground_ranks(scores, [1]).tolist() == [2]
 
 
 def test_ties_count_against_the_model():

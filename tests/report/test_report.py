@@ -17,7 +17,7 @@ from birdid.report import page
 from birdid.report.effort import MOST_COLUMNS, Calendar, Effort, per_hour
 from birdid.report.findings import Findings
 from birdid.sites.sun import sun_times
-from birdid.store.reader import Filter
+from birdid.store.records import Filter
 from birdid.store.scores import Site
 from birdid.taxonomy.names import with_call_type
 from birdid.taxonomy.species import HUMAN_SPEECH, Species

@@ -11,7 +11,8 @@ from birdid.inference.embeddings import quantise
 from birdid.store import species_index
 from birdid.store.learned import Heads, Layer, Readout
 from birdid.store.queries import sorted_rows
-from birdid.store.reader import Filter, open_results
+from birdid.store.reader import open_results
+from birdid.store.records import Filter
 from birdid.store.rescoring import set_heads
 from birdid.survey.backfill import fill_embeddings
 from birdid.taxonomy.species import Species
@@ -156,7 +157,10 @@ def test_learned_scores_replace_the_models_reach_later_cards_and_can_be_taken_ba
     with open_results(season.results) as results, open_results(season.results) as stale:
         own = results.scores(results.files[0], own=True)
         set_heads(results, heads(results.store.state().embedding_width))
-        assert [results.species[index] for index in sorted_rows(results.scan())["species"]] == [FROG, GREAT_TIT]
+        assert [results.species[index] for index in sorted_rows(results.scan())["species"]] == [
+            FROG,
+            GREAT_TIT,
+        ]
         assert (results.scores(results.files[0], own=True) == own).all()
         assert stale.scan()["species"].tolist() == stale.scores(stale.files[0])["species"].tolist() == [1]
     season.add("b.wav")

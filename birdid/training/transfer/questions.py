@@ -11,12 +11,12 @@ import numpy as np
 
 from birdid.errors import BirdidError
 from birdid.evidence.rule import Evidence
-from birdid.evidence.search import EVERYWHERE, Hit
+from birdid.evidence.search import Hit
 from birdid.evidence.survey_windows import SurveyWindows
 from birdid.models.logits import sigmoid
 from birdid.store.embedding_file import EmbeddingBlock
 from birdid.store.learned import Readout, project
-from birdid.store.records import Filter
+from birdid.store.records import EVERYTHING, Filter
 from birdid.taxonomy.names import call_type_of
 from birdid.taxonomy.species import Species
 from birdid.training.transfer.fit import PRESENT, HeadFitter
@@ -55,7 +55,7 @@ class _Search:
 class Questions:
     """Keep one for as long as the survey's files stay the same. Threads may share it."""
 
-    def __init__(self, evidence: Evidence, only: Filter = EVERYWHERE) -> None:
+    def __init__(self, evidence: Evidence, only: Filter = EVERYTHING) -> None:
         self._evidence, self._results, self._only = evidence, evidence.results, only
         self._windows = SurveyWindows(self._results)
         self._labels = SurveyLabels(self._windows)

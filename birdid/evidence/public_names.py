@@ -1,4 +1,4 @@
-"""The names of sites and files as a page to be shared gives them: without full paths or exact positions."""
+"""The names of sites and files in whatever is shared: without full paths or exact positions."""
 
 import os
 import re
@@ -7,13 +7,32 @@ from collections.abc import Iterable
 from pathlib import PurePath
 
 from birdid.audio.find import as_unicode
-from birdid.evidence.clips import without_position
-from birdid.store.reader import Results, SurveyFile
+from birdid.audio.metadata.file_names import states_position
+from birdid.store.reader import Results
+from birdid.store.records import SurveyFile
 
+_NAME_PARTS = 3
+"""Of a recording's path. More might give away its owner's folders."""
+_DEGREES = re.compile(r"(?<![\d.])[-+]?\d{1,3}[.,]\d{3,}")
+_ANY_ANGLE = re.compile(r"\d+°[\d\s.'\u2032\u2033\"]*|\d+\.\d+°?|[-+]\d\d?[-+]\d{3}")
+"""With few decimals, or in minutes. Only a name that is read as a position has one."""
 _NUMBER_PAIR = re.compile(r"-?\d+(?:\.\d+)?, -?\d+(?:\.\d+)?(?= \()")
 
 
+def without_position(name: str) -> str:
+    """Some recorders, and some people, write coordinates into the names of files and folders."""
+    parts = _DEGREES.sub("x", name).split("/")
+    return "/".join(_ANY_ANGLE.sub("x", part) if states_position(part) else part for part in parts)
+
+
+def shareable_name(file: SurveyFile) -> str:
+    """What other people may be told of where a recording lies."""
+    return without_position("/".join(file.name.split("/")[-_NAME_PARTS:]))
+
+
 class PublicNames:
+    """For a page that names all of a survey's sites and files, and must tell them apart."""
+
     def __init__(self, results: Results, sites: Iterable[str], exact_positions: bool) -> None:
         self._exact_positions = exact_positions
         # Files on two disks share no folder, so that their names are all of their paths.
