@@ -9,6 +9,7 @@ from birdid.cli.console import with_flags
 from birdid.errors import BirdidError
 from birdid.files import WriteError, replacing
 from birdid.lock import locked_without_trace
+from birdid.wording import quoted
 
 
 @pytest.fixture
@@ -62,3 +63,11 @@ def test_a_lock_in_a_users_folder_keeps_others_out_and_then_goes(tmp_path):
             pass
         assert lock.exists()
     assert not lock.exists()
+
+
+def test_a_path_in_a_command_to_type_is_one_word():
+    assert [quoted(path) for path in (r"C:\Zoë\results", "Oak Wood", "a(1)")] == [
+        r"C:\Zoë\results",
+        '"Oak Wood"',
+        '"a(1)"',
+    ]

@@ -6,6 +6,7 @@ from typer import Option
 
 from birdid.cli.console import print_table, say, warn
 from birdid.cli.options import ResultsFolder
+from birdid.wording import quoted
 
 if TYPE_CHECKING:
     from birdid.evidence.calibrator import SpeciesCalibration
@@ -47,9 +48,11 @@ def calibrate(
         say(f"{unsampled} of them lack a random sample of today's scores, which a threshold needs.")
     say(f"Thresholds: {table}\nPlots: {table.with_name(PLOTS_NAME)}")
     if done or typed:
-        say(f"export and report now use them. For another season: birdid predict --thresholds {table}")
+        say(
+            f"export and report now use them. For another season: birdid predict --thresholds {quoted(table)}"
+        )
     else:
-        say(f"To give more verdicts: birdid review {folder}")
+        say(f"To give more verdicts: birdid review {quoted(folder)}")
 
 
 def _cells(one: "SpeciesCalibration") -> tuple:

@@ -8,6 +8,7 @@ from typer import Option
 
 from birdid.cli.console import print_table, progress_bar, say, warn
 from birdid.errors import BirdidError, UsageError
+from birdid.wording import quoted
 
 if TYPE_CHECKING:
     from birdid.datasets.xeno_canto.selection import DownloadSummary
@@ -123,6 +124,6 @@ def _summarise(summary: "DownloadSummary", output: Path, dry_run: bool) -> None:
     if dry_run:
         say(f"{total}; {summary.new:,} still to download")
     else:
-        say(f"{total}; {summary.new:,} new. Next: birdid train {output / MANIFEST_NAME} -o mine.onnx")
+        say(f"{total}; {summary.new:,} new. Next: birdid train {quoted(output / MANIFEST_NAME)} -o mine.onnx")
     if summary.failures:
         raise typer.Exit(1)

@@ -9,6 +9,7 @@ import typer
 from birdid.cli.console import print_table, progress_bar, say, warn
 from birdid.cli.options import Annotations
 from birdid.errors import UsageError
+from birdid.wording import quoted
 
 if TYPE_CHECKING:
     from birdid.training.ensemble.blend import Blend, Score
@@ -87,5 +88,5 @@ def ensemble(
         print(json.dumps({"format": 1, **msgspec.to_builtins(blend)}, ensure_ascii=False))
     else:
         _print(blend)
-    say(f"Wrote {output}. Use it with: birdid predict RECORDINGS --model {output}")
+    say(f"Wrote {output}. Use it with: birdid predict RECORDINGS --model {quoted(output)}")
     raise typer.Exit(1 if blend.left_out else 0)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from birdid.cli.console import print_table, say, warn
 from birdid.cli.options import ResultsFolder
-from birdid.wording import counted, listed
+from birdid.wording import counted, listed, quoted
 
 
 def import_(
@@ -53,8 +53,11 @@ def import_(
         ]
         print_table(("Reviewer", "With", "Clips", "Agree", "Kappa"), rows)
     if disputed:
-        say(f"Reviewers disagree on {counted(disputed, 'clip')}. To settle them: birdid review {folder}")
+        say(
+            f"Reviewers disagree on {counted(disputed, 'clip')}."
+            f" To settle them: birdid review {quoted(folder)}"
+        )
     if summary.added:
-        say(f"Next: birdid export {folder} --format species")
+        say(f"Next: birdid export {quoted(folder)} --format species")
     if summary.problems:
         raise typer.Exit(1)

@@ -10,6 +10,7 @@ from birdid.cli.console import print_table, progress_bar, say, warn
 from birdid.cli.options import AudioFolder, ResultsFolder
 from birdid.cli.search_command import fill_missing_embeddings
 from birdid.errors import UsageError
+from birdid.wording import quoted
 
 if TYPE_CHECKING:
     from birdid.store.learned import Effect
@@ -53,12 +54,15 @@ def learn(
         show_effects(learned.effects, CROSS_VALIDATED, evidence.results.card.min_confidence)
         warn([*evidence.caveats(), *learned.notes, *rewrite_tables(evidence)])
     if applied := sum(effect.applied for effect in learned.effects):
-        say(f"Rescored {applied} species. Check their new detections with: birdid review {folder}")
-        say(f"To take it back: birdid learn {folder} --undo")
+        say(f"Rescored {applied} species. Check their new detections with: birdid review {quoted(folder)}")
+        say(f"To take it back: birdid learn {quoted(folder)} --undo")
     else:
-        say(f"No species gains, so the model's own scores count. Give more verdicts: birdid review {folder}")
+        say(
+            "No species gains, so the model's own scores count."
+            f" Give more verdicts: birdid review {quoted(folder)}"
+        )
     if output:
-        say(f"Wrote {output}. Use it with: birdid predict RECORDINGS --model {output}")
+        say(f"Wrote {output}. Use it with: birdid predict RECORDINGS --model {quoted(output)}")
 
 
 def show_effects(effects: Sequence["Effect"], tested_on: str, threshold: float) -> None:

@@ -15,7 +15,7 @@ from birdid.survey import outputs
 from birdid.survey.plan import RunCounts
 from birdid.survey.predict import Prediction
 from birdid.survey.summary import SurveySummary
-from birdid.wording import counted, listed
+from birdid.wording import counted, listed, quoted
 
 if TYPE_CHECKING:
     from birdid.survey.dry_run import Forecast
@@ -54,7 +54,7 @@ def summarise(prediction: Prediction, seconds: float) -> None:
         say(f"Unexpected at this place or season, and kept apart: {named}.", "yellow")
     if folder:
         written = ", ".join(outputs.TABLE_NAMES[: 4 if prediction.settings.top else 3])
-        say(f"Wrote {written} in {folder}. To check them by ear: birdid review {_quoted(str(folder))}")
+        say(f"Wrote {written} in {folder}. To check them by ear: birdid review {quoted(folder)}")
     _offer_worldwide_model(prediction.card)
 
 
@@ -78,10 +78,6 @@ def length(seconds: float) -> str:
 
 def shortened(path: str) -> str:
     return path.removeprefix(absolute(".") + os.sep)
-
-
-def _quoted(path: str) -> str:
-    return f'"{path}"' if " " in path else path
 
 
 def _model(card: Card) -> str:

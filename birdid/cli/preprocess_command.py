@@ -7,6 +7,7 @@ import typer
 
 from birdid.cli.console import progress_bar, say, warn
 from birdid.cli.options import Annotations, Data
+from birdid.wording import quoted
 
 
 def preprocess(
@@ -28,6 +29,6 @@ def preprocess(
     warn(prepared.problems, most=200)
     for line in describe(prepared):
         say(line)
-    say(f"Next: birdid train {output} -o mine.onnx")
+    say(f"Next: birdid train {quoted(output)} -o mine.onnx")
     if prepared.left_out:
         raise typer.Exit(1)

@@ -8,7 +8,7 @@ from typer import Option
 from birdid.cli.console import say, warn
 from birdid.cli.options import AudioFolder, ResultsFolder
 from birdid.errors import AudioError, BirdidError
-from birdid.wording import counted
+from birdid.wording import counted, quoted
 
 if TYPE_CHECKING:
     from birdid.evidence.rule import Evidence
@@ -54,7 +54,7 @@ def review(
             threading.Thread(target=_prepare, args=[evidence], daemon=True).start()
             server.run()
         labels = counted(len(evidence.labels()), "verdict")
-        say(f"{labels} so far. Next: birdid report {folder}")
+        say(f"{labels} so far. Next: birdid report {quoted(folder)}")
 
 
 def _prepare(evidence: "Evidence") -> None:

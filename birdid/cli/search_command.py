@@ -10,7 +10,7 @@ import typer
 from birdid.cli.console import print_table, progress_bar, say, warn
 from birdid.cli.options import AudioFolder, ResultsFolder, in_panel
 from birdid.errors import UsageError
-from birdid.wording import counted
+from birdid.wording import counted, quoted
 
 if TYPE_CHECKING:
     from birdid.evidence.rule import Evidence
@@ -58,7 +58,7 @@ def search(
 
     examples = _examples(like or [], start or [], end or [])
     if not examples and not species:
-        raise UsageError(f"give an example: birdid search {folder} --like call.wav")
+        raise UsageError(f"give an example: birdid search {quoted(folder)} --like call.wav")
     if name and not output:
         raise UsageError("--as names the hits of a queue. Add: -o hits")
     if output and not name and len(species or ()) != 1:
@@ -144,6 +144,6 @@ def _write_queue(evidence: "Evidence", hits: "list[Hit]", name: str, output: Pat
     if outcome.rows < len(hits) and not outcome.failures:
         say(f"Withheld {len(hits) - outcome.rows}, because people can be heard. To have them: --keep-speech")
     say(f"Wrote {counted(outcome.rows, 'clip')}. Open {output / 'index.html'}, judge, and save queue.csv.")
-    say(f"Then: birdid import {evidence.results.folder} queue.csv")
+    say(f"Then: birdid import {quoted(evidence.results.folder)} queue.csv")
     if outcome.failures:
         raise typer.Exit(1)

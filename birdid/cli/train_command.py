@@ -12,6 +12,7 @@ import typer
 from birdid.cli.console import console, progress_bar, say, warn
 from birdid.cli.options import Annotations, Data
 from birdid.errors import UsageError
+from birdid.wording import quoted
 
 if TYPE_CHECKING:
     from birdid.training.loop import Observer
@@ -60,7 +61,7 @@ def _finish(output: Path, left_out: bool = False, at_chance: bool = False) -> No
     if at_chance:
         warn([f"Wrote {output}, which is not fit for use."])
     else:
-        say(f"Wrote {output}. Use it with: birdid predict RECORDINGS --model {output}")
+        say(f"Wrote {output}. Use it with: birdid predict RECORDINGS --model {quoted(output)}")
     if left_out:
         warn(["Part of the data was left out, as listed above."])
     if left_out or at_chance:

@@ -14,6 +14,7 @@ from birdid.store.records import EVERYTHING, Filter
 from birdid.store.scores import STORE_NAME
 from birdid.tables.writing import write_csv
 from birdid.taxonomy.species import Species
+from birdid.wording import quoted
 
 COLUMNS: dict[str, type] = {
     **{"file": str, "start_s": float, "end_s": float, "scientific_name": str, "common_name": str},
@@ -60,6 +61,6 @@ def table_of_labels(source: Path) -> Path:
     with open_evidence(source) as evidence:
         rows = list(label_rows(evidence))
     if not rows:
-        raise BirdidError(f"{source} has no labels yet. Give some with: birdid review {source}")
+        raise BirdidError(f"{source} has no labels yet. Give some with: birdid review {quoted(source)}")
     write_csv(source / ".labels.csv", COLUMNS, rows)
     return source / ".labels.csv"

@@ -15,6 +15,7 @@ from birdid.store import queries
 from birdid.store.embedding_file import EmbeddingBlock
 from birdid.store.reader import Results
 from birdid.store.records import Filter, SurveyFile
+from birdid.wording import quoted
 
 _BACKGROUND_WINDOWS = 4096
 _MOST_THREADS = 4
@@ -142,5 +143,5 @@ def _without_embeddings(results: Results) -> str:
         )
     return (
         f"{folder} holds no embeddings, and they can only be made from the recordings."
-        f" Connect their disk, or say where they are now: birdid predict RECORDINGS -o {folder}"
+        f" Connect their disk, or say where they are now: birdid predict RECORDINGS -o {quoted(folder)}"
     )

@@ -22,6 +22,7 @@ from birdid.store.thresholds import (
     read_thresholds,
     write_thresholds,
 )
+from birdid.wording import quoted
 
 PLOTS_NAME = "calibration.html"
 
@@ -116,7 +117,7 @@ class ThresholdTracker(LabelTracker):
             rows, folder = [one.as_row() for one in self._calibrations_at(precision)], self.results.folder
             if not rows:
                 raise BirdidError(
-                    f"{folder} has no verdicts to learn from. Give some with: birdid review {folder}"
+                    f"{folder} has no verdicts to learn from. Give some with: birdid review {quoted(folder)}"
                 )
             self._calibrations.clear()
             with self.log.alone():

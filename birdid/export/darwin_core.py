@@ -25,7 +25,7 @@ from birdid.store.records import SurveyFile
 from birdid.tables.reading import heading_key
 from birdid.tables.writing import CsvWriter, as_text
 from birdid.taxonomy.names import call_type_of, is_latin, meanings
-from birdid.wording import counted, listed
+from birdid.wording import counted, listed, quoted
 
 OPTIONS = ("exact_positions", "round_km", "blur", "blur_km", "leave_out", "title", "creator", "license")
 EVENT_TERMS = (
@@ -282,6 +282,6 @@ def _remarks(job: Job, archive: _Archive) -> Iterator[str]:
     ):
         yield f"Left out, for want of a scientific name: {listed(unnamed, 5)}"
     if not job.summary.rows:
-        yield f"No record has that evidence. Confirm some with: birdid review {job.results.folder}"
+        yield f"No record has that evidence. Confirm some with: birdid review {quoted(job.results.folder)}"
     if lacking := [f"`{name}=`" for name in ("creator", "license") if not getattr(options, name)]:
         yield f"GBIF also needs {' and '.join(lacking)}, here or in its publishing tool"

@@ -26,7 +26,7 @@ from birdid.store.scores import Site
 from birdid.tables.values import parse_number, parse_option
 from birdid.tables.writing import open_csv, write_csv
 from birdid.taxonomy.species import Species
-from birdid.wording import counted, listed
+from birdid.wording import counted, listed, quoted
 
 OCCUPANCY_COLUMNS: dict[str, type] = {
     **{
@@ -226,7 +226,7 @@ class Histories:
             )
             job.summary.notes.append(
                 f"{counted(unverified, 'cell')} with detections that {cause} count as 0, marked unverified."
-                f" Confirm by site and day in: birdid review {job.results.folder}"
+                f" Confirm by site and day in: birdid review {quoted(job.results.folder)}"
             )
         searched = set(np.flatnonzero(job.results.counted()).tolist())
         if only_named := [job.evidence.species[index].name for index in indices if index not in searched]:

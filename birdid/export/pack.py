@@ -21,7 +21,7 @@ from birdid.files import safe_name
 from birdid.parallel import in_order
 from birdid.tables.writing import write_csv
 from birdid.taxonomy.species import Species
-from birdid.wording import counted
+from birdid.wording import counted, quoted
 
 COLUMNS = (
     *("file", "start_s", "end_s", "scientific_name", "verdict", "other_species", "comment"),
@@ -147,7 +147,7 @@ def _account_for(job: Job, whole: _Group) -> None:
     if whole.packed:
         summary.notes.append(
             f"Send that folder. Your colleague opens {PAGE_NAME}, and sends back the queue.csv that it saves."
-            f" Then: birdid import {job.results.folder} queue.csv"
+            f" Then: birdid import {quoted(job.results.folder)} queue.csv"
         )
     elif not whole.withheld:
         summary.notes.append("Nothing is left to check for that")

@@ -12,6 +12,7 @@ from birdid.evidence.rule import Evidence
 from birdid.export.job import Job
 from birdid.export.staging import UNEXPECTED_FOLDER
 from birdid.tables.writing import write_csv
+from birdid.wording import quoted
 
 SPECIES_COLUMNS: dict[str, type] = {
     **{"site": str, "scientific_name": str, "common_name": str, "status": str, "detections": int},
@@ -43,7 +44,9 @@ def species_lists(job: Job) -> tuple[list[tuple], list[tuple]]:
     if listed:
         job.summary.notes.append(", ".join(f"{counts[status]:,} {status}" for status in STATUSES))
     if counts["unchecked"]:
-        job.summary.notes.append(f"To check what only the model says: birdid review {job.results.folder}")
+        job.summary.notes.append(
+            f"To check what only the model says: birdid review {quoted(job.results.folder)}"
+        )
     return list(species_rows(job.evidence, listed, cutoffs)), list(species_rows(job.evidence, apart, cutoffs))
 
 
@@ -67,5 +70,5 @@ def write_labels(job: Job, path: Path) -> None:
     job.summary.rows = len(rows)
     if not job.evidence.labels():
         job.summary.notes.append(
-            f"There are no verdicts yet. Give some with: birdid review {job.results.folder}"
+            f"There are no verdicts yet. Give some with: birdid review {quoted(job.results.folder)}"
         )

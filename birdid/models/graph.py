@@ -53,8 +53,8 @@ class Graph:
         self.device = "cuda" if _CUDA in self._session.get_providers() else "cpu"
         if device == "cuda" and self.device != "cuda":
             raise UsageError(
-                "ONNX Runtime finds no GPU. For an NVIDIA one, run: "
-                'pip uninstall onnxruntime && pip install "onnxruntime-gpu[cuda,cudnn]"'
+                "ONNX Runtime finds no GPU. For an NVIDIA one, run: pip uninstall onnxruntime\n"
+                'Then: pip install "onnxruntime-gpu[cuda,cudnn]"'
             )
         self._input = self._session.get_inputs()[0].name
 

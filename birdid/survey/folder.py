@@ -9,7 +9,7 @@ import msgspec
 
 from birdid.errors import BirdidError, UsageError
 from birdid.evidence.rule import Evidence
-from birdid.files import checksum_of, explaining_writes
+from birdid.files import WriteError, checksum_of, explaining_writes
 from birdid.lock import LOCK_NAME, locked
 from birdid.models.model import Model
 from birdid.store.label_log import LABELS_NAME
@@ -71,11 +71,8 @@ def rewrite_tables(evidence: Evidence) -> list[str]:
     try:
         with locked(results.folder), keeping_edits(results.store, results.folder, problems):
             write_tables(evidence, results.folder)
-    except OSError as error:
-        problems.append(
-            f"The tables in {results.folder} still show the earlier scores ({error.strerror})."
-            " Close the program that has them open, and run the same command again."
-        )
+    except WriteError as error:
+        problems.append(f"The tables in {results.folder} still show the earlier scores. {error}.")
     return problems
 
 

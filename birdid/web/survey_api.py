@@ -7,6 +7,7 @@ import msgspec
 
 from birdid.evidence import queues
 from birdid.evidence.agreement import agreement
+from birdid.evidence.label_tracker import tidy_name
 from birdid.evidence.precision import DEFAULT_PRECISION
 from birdid.store.records import Filter
 from birdid.taxonomy.species import Species
@@ -14,6 +15,7 @@ from birdid.taxonomy.species_search import SpeciesSearch
 from birdid.web import payloads
 from birdid.web.payloads import Json
 from birdid.web.workspace import NOT_WILDLIFE, FilterQuery, Workspace
+from birdid.wording import quoted
 
 _CHOICES = 10
 _CONFIRMED_SHOWN = 12
@@ -33,7 +35,6 @@ def survey(workspace: Workspace) -> Json:
     results = workspace.results
     files = [file for file in results.files if file.status != "failed"]
     dates = {file.context.date for file in files if file.context.date}
-    folder = f'"{results.folder}"' if " " in str(results.folder) else results.folder
     return {
         "name": results.folder.resolve().name if results.folder else "",
         "reviewer": workspace.evidence.reviewer,
@@ -45,12 +46,12 @@ def survey(workspace: Workspace) -> Json:
         "last_date": max(dates).isoformat() if dates else "",
         "last_entry": workspace.last_entry(),
         "caveats": workspace.evidence.caveats(),
-        "export_command": f"birdid export {folder} --format species -o species.csv",
+        "export_command": f"birdid export {quoted(results.folder)} --format species -o species.csv",
     }
 
 
 def set_reviewer(workspace: Workspace, new: NewReviewer) -> Json:
-    workspace.evidence.reviewer = " ".join(new.name.split())
+    workspace.evidence.reviewer = tidy_name(new.name)
     return {"reviewer": workspace.evidence.reviewer}
 
 

@@ -1,4 +1,5 @@
 import csv
+import errno
 import shutil
 
 import numpy as np
@@ -89,6 +90,17 @@ def test_it_adds_and_corrects_without_the_audio_and_can_be_taken_back(nights, cl
     assert stored(nights) == everything
     assert detected(nights, FROG) == set()
     assert detected(nights, FROG, "0.wav") == {"frog"}
+
+
+def test_a_table_that_is_open_in_excel_or_a_full_cache_does_not_stop_it(nights, cli, monkeypatch):
+    def refuse(source, target):
+        raise PermissionError(errno.EACCES, "in use", str(source))
+
+    label(nights, "frog", FROG)
+    monkeypatch.setattr("birdid.files.move_over", refuse)
+    learned = cli("learn", nights.results)
+    assert learned.code == 0
+    assert "still show the earlier scores" in learned.err and "Rescored 1 species" in learned.err
 
 
 def test_rejections_alone_teach_and_raise_nothing(nights, cli):

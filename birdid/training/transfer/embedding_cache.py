@@ -10,7 +10,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from birdid.errors import AudioError
-from birdid.files import fingerprint, replacing
+from birdid.files import WriteError, fingerprint, replacing
 from birdid.inference.embeddings import Quantised, quantise
 from birdid.inference.runner import Runner, ScoredSegment, ScoreOptions, Segment
 from birdid.inference.scorer import Scorer, WindowOutputs, concatenate
@@ -95,7 +95,7 @@ class EmbeddingCache:
             return None
 
     def _write(self, key: tuple, codes: np.ndarray, scale: np.ndarray, logits: np.ndarray) -> EmbeddedWindows:
-        with suppress(OSError), replacing(self._path(key)) as temporary, temporary.open("wb") as file:
+        with suppress(WriteError), replacing(self._path(key)) as temporary, temporary.open("wb") as file:
             np.savez(file, codes=codes, scale=scale, logits=logits)
         return self._wanted(codes, scale, logits)
 

@@ -22,7 +22,7 @@ from birdid.training.transfer.learned_model import (
     write_learned_model,
 )
 from birdid.training.transfer.survey_labels import SurveyLabels, classes_to_learn, model_classes
-from birdid.wording import counted
+from birdid.wording import counted, quoted
 
 
 class Learned(NamedTuple):
@@ -62,7 +62,7 @@ def check_labelled(evidence: Evidence) -> None:
     if not classes_to_learn(evidence.presence()):
         folder = evidence.results.folder
         raise BirdidError(
-            f"{folder} has no labels to learn from. Give some verdicts with: birdid review {folder}"
+            f"{folder} has no labels to learn from. Give some verdicts with: birdid review {quoted(folder)}"
         )
 
 

@@ -22,6 +22,7 @@ from birdid.taxonomy.species import Species
 from birdid.training.transfer.fit import PRESENT, HeadFitter
 from birdid.training.transfer.learned_model import last_layer, readout_of
 from birdid.training.transfer.survey_labels import SurveyLabels, model_classes
+from birdid.wording import quoted
 
 _SHIFT_SHARE = 0.6
 """Less than in scoring: a window that the model suspects, and is unlike those confirmed, teaches more."""
@@ -102,7 +103,7 @@ class Questions:
         if not is_heard and model_classes(self._results, [species]) == [-1]:
             raise BirdidError(
                 f"{self._results.card.name} does not know {species.name}, so it needs a first example."
-                f" Label one in: birdid review {self._results.folder}"
+                f" Label one in: birdid review {quoted(self._results.folder)}"
             )
         votes = (vote for one in self._evidence.judgements([species]) for vote in one.votes)
         asked = {number for vote in votes for number in self._labels.numbers(vote.label)}
