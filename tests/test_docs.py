@@ -20,7 +20,7 @@ from tests.evidence.conftest import judge
 from tests.tones import BLACKBIRD, CARDINAL, GREAT_TIT, tone, tone_model
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", ROOT / "weights" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), ROOT / "weights" / "README.md", *ROOT.glob("docs/*.md")])
 # These need a network, a person, a cluster or minutes. They have tests of their own, and here only parse.
 NOT_RUN = re.compile(
     r"birdid (download|review|train|ensemble|models install)|--scheduler|shared/|birdclef/|blend\.onnx"
@@ -33,7 +33,7 @@ def blocks(page, language):
 
 
 def commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").replace(" && ", "\n").splitlines()
+    lines = "".join(blocks(page, "sh")).splitlines()
     return [line for line in lines if line.startswith("birdid ")]
 
 
@@ -116,3 +116,26 @@ def test_links_lead_to_files_and_headings(page):
         if heading:
             titles = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
             assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_commands_can_be_typed_in_the_stock_powershell(page):
+    assert not re.findall(r".*&&.*|.*[&\\]$|^export .*", "".join(blocks(page, "sh")), re.MULTILINE)
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert not [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme]
+
+
+def test_every_option_that_the_manual_names_exists():
+    def options(command):
+        flags = {flag for parameter in command.params for flag in parameter.opts + parameter.secondary_opts}
+        return flags.union(*map(options, getattr(command, "commands", {}).values()))
+
+    known = options(typer.main.get_command(build_app(None))) | {"--help"}
+    # These also name the options of other programs.
+    others = {"from-birdnet", "accuracy", "speed"}
+    for page in ROOT.glob("docs/*.md"):
+        if page.stem not in others:
+            assert set(re.findall(r"`(--[a-z-]+)", page.read_text("utf-8"))) <= known, page.name
