@@ -120,8 +120,8 @@ def export(
 
     format_name, purpose = format_name.lower(), purpose and purpose.lower()
     with open_evidence(folder, audio) as survey, ExitStack() as stack:
-        if (format_name, purpose) == ("queue", "learn") and fill_missing_embeddings(survey.results):
-            survey.refresh()
+        if (format_name, purpose) == ("queue", "learn"):
+            fill_missing_embeddings(survey)
         summary = formats.export(
             survey,
             format_name,

@@ -47,8 +47,7 @@ def learn(
             )
             return
         learning.check_labelled(evidence)
-        if fill_missing_embeddings(evidence.results):
-            evidence.refresh()
+        fill_missing_embeddings(evidence)
         with progress_bar("Rescoring") as progress:
             learned = learning.learn(evidence, output, progress)
         show_effects(learned.effects, CROSS_VALIDATED, evidence.results.card.min_confidence)

@@ -120,7 +120,7 @@ def _run(recordings: list[str], options: dict[str, Any]) -> bool:
         offer_birdnet()
     began = perf_counter()
     with ThreadPoolExecutor(1) as loader:  # The model loads while the rest is imported.
-        device = "cpu" if options["scheduler"] else options["device"]
+        device: Any = "cpu" if options["scheduler"] else options["device"]
         loading = None if folder_decides else loader.submit(catalog.load, model, device)
         from birdid.cli import predict_output, predict_summary
         from birdid.survey.predict import predict

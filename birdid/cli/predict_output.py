@@ -52,7 +52,7 @@ class _Line(NamedTuple):
     species: Species
     confidence: float
     unexpected: bool
-    heard: list[_Window]
+    windows: list[_Window]
 
 
 class TerminalTable:
@@ -83,12 +83,12 @@ class TerminalTable:
                 out.out(names("Species", "Scientific name") + "Confidence  Heard at", style="dim")
             for file in files:
                 out.out(_heading(file), style="bold")
-                for species, confidence, unexpected, heard in lines[file.id]:
+                for species, confidence, unexpected, windows in lines[file.id]:
                     start = names(species.common_name, species.scientific_name) + f"{confidence:10.2f}  "
                     if unexpected:
                         start += f"{_UNEXPECTED}  "
-                    text = start + _stretches(heard, out.width - cell_len(start))
-                    out.out(text.rstrip(), style="yellow" if unexpected else None if heard else "dim")
+                    text = start + _spans_text(windows, out.width - cell_len(start))
+                    out.out(text.rstrip(), style="yellow" if unexpected else None if windows else "dim")
                 if file.duplicate_of:
                     original = shortened(prediction.store.entry(file.duplicate_of).path)
                     out.out(f"  the same recording as {original}", style="dim")
@@ -97,17 +97,17 @@ class TerminalTable:
 
 
 def _lines(prediction: Prediction, files: list[SurveyFile]) -> dict[int, list[_Line]]:
-    heard: dict[tuple[int, Species], list[_Window]] = defaultdict(list)
+    windows: dict[tuple[int, Species], list[_Window]] = defaultdict(list)
     for some_files, rows in prediction.batches(Filter(), _counted(files)):
         for file, start_s, end_s, index, confidence, unexpected, *_ in rows.tolist():
             window = _Window(start_s, end_s, confidence, unexpected)
-            heard[some_files[file].id, prediction.species[index]].append(window)
+            windows[some_files[file].id, prediction.species[index]].append(window)
     lines: dict[int, list[_Line]] = defaultdict(list)
     if top := prediction.settings.top:
         for file, _, species, _, confidence, unexpected in prediction.ranked(top, files):
-            lines[file.id].append(_Line(species, confidence, unexpected, heard[file.id, species]))
+            lines[file.id].append(_Line(species, confidence, unexpected, windows[file.id, species]))
         return lines
-    for (file_id, species), some in heard.items():
+    for (file_id, species), some in windows.items():
         unexpected = all(detection.unexpected for detection in some)
         lines[file_id].append(_Line(species, max(one.confidence for one in some), unexpected, some))
     for some_lines in lines.values():
@@ -120,10 +120,10 @@ def _heading(file: SurveyFile) -> str:
     return f"{shortened(file.file)}  ({details})" if details else shortened(file.file)
 
 
-def _stretches(heard: list[_Window], room: int) -> str:
+def _spans_text(windows: list[_Window], room: int) -> str:
     """Windows that touch are joined. As many are shown as there is room for."""
     spans: list[list[float]] = []
-    for detection in heard:
+    for detection in windows:
         if spans and detection.start_s <= spans[-1][1] + 0.01:
             spans[-1][1] = detection.end_s
         else:

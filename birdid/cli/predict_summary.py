@@ -170,7 +170,7 @@ def _why_none(prediction: Prediction, summary: SurveySummary) -> Iterator[str]:
     if summary.with_site_list:
         yield f"In {counted(summary.with_site_list, 'file')}, only the site table's lists of species count."
     if summary.unexpected:
-        yield "All that was heard is unexpected. Are the date and the signs of the position right?"
+        yield "All that was detected is unexpected. Are the date and the signs of the position right?"
     elif silent < readable and species_list != ():
         if best := best_score(prediction.evidence):
             yield f"The best score is {best.best:.2f}, for {best.species.name}. See --min-confidence."

@@ -15,7 +15,6 @@ from birdid.wording import counted, quoted
 if TYPE_CHECKING:
     from birdid.evidence.rule import Evidence
     from birdid.evidence.search import Example, Hit
-    from birdid.store.reader import Results
 
 _EXAMPLES, _FILTERS, _HITS = "Examples", "Filters", "Hits"
 
@@ -69,8 +68,7 @@ def search(
         named = typed_species(evidence, species, notes) if species else []
         warn(notes)
         examples += [example for one in named for example in searching.examples_of(evidence, one)]
-        if fill_missing_embeddings(results):
-            evidence.refresh()
+        fill_missing_embeddings(evidence)
         hits = searching.search(results, examples, only, top)
         warn(results.caveats())
         if not hits:
@@ -81,18 +79,18 @@ def search(
             _print(hits)
 
 
-def fill_missing_embeddings(results: "Results") -> bool:
-    """Returns whether any were missing."""
+def fill_missing_embeddings(evidence: "Evidence") -> None:
+    results = evidence.results
     missing = sum(not file.has_embeddings for file in results.files if file.status != "failed")
     if not missing or not results.card.gives_embeddings:
-        return False
+        return
     from birdid.survey.backfill import fill_embeddings
 
     say(f"Making the embeddings of {counted(missing, 'recording')}, once. It takes as long as predict did.")
     with progress_bar("Embedding") as progress:
         errors = fill_embeddings(results, progress=progress)
     warn((f"{error}; left out" for error in errors), most=5)
-    return True
+    evidence.refresh()
 
 
 def _examples(files: list[Path], starts: list[str], ends: list[str]) -> "list[Example]":
@@ -139,11 +137,11 @@ def _write_queue(evidence: "Evidence", hits: "list[Hit]", name: str, output: Pat
             + f" Check the name: {index.explain(name)}" * index.is_near(species)
         )
     clips = tuple(queues.windows(evidence, species, [hit[:3] for hit in hits]))
-    outcome = formats.export(evidence, "queue", output, clips=clips, per_species=0, keep_speech=keep_speech)
-    warn(outcome.failures)
-    if outcome.rows < len(hits) and not outcome.failures:
-        say(f"Withheld {len(hits) - outcome.rows}, because people can be heard. To have them: --keep-speech")
-    say(f"Wrote {counted(outcome.rows, 'clip')}. Open {output / 'index.html'}, judge, and save queue.csv.")
+    summary = formats.export(evidence, "queue", output, clips=clips, per_species=0, keep_speech=keep_speech)
+    warn(summary.failures)
+    if summary.rows < len(hits) and not summary.failures:
+        say(f"Withheld {len(hits) - summary.rows}, because people can be heard. To have them: --keep-speech")
+    say(f"Wrote {counted(summary.rows, 'clip')}. Open {output / 'index.html'}, judge, and save queue.csv.")
     say(f"Then: birdid import {quoted(evidence.results.folder)} queue.csv")
-    if outcome.failures:
+    if summary.failures:
         raise typer.Exit(1)

@@ -50,10 +50,12 @@ def _from_metadata(audio: Path, names: NameReader) -> Recording:
     name = names.read(audio, header).stated
     today = datetime.date.today()
     start = next((s.start for s in (header, name) if s.start and is_plausible(s.start, today)), None)
-    placed = name if header.latitude is None else header
+    position = name if header.latitude is None else header
     # A clock on UTC does not say what the local time was.
     time = start.time() if start and (start.tzinfo is None or start.utcoffset()) else None
-    metadata = Metadata(start and start.date(), time, placed.latitude, placed.longitude, placed.elevation)
+    metadata = Metadata(
+        start and start.date(), time, position.latitude, position.longitude, position.elevation
+    )
     source = _SOURCE_OF_CLIP.search(audio.stem)
     group = source[0] if source else header.recorder_id or name.recorder_id
     return Recording(audio, None, metadata=metadata, split="", group=group)

@@ -157,7 +157,9 @@ def _stored_scores(path: Path, results: Results, truth: Truth, threshold: float 
     if lacking := {one.path for at, one in enumerate(truth.recordings) if at not in files}:
         truth.problems.append(f"{path} lacks {counted(len(lacking), 'labelled file')}, where all is missed")
     if results.heads:
-        truth.problems.append(f"{path} holds learned scores. The labels that taught them flatter them")
+        truth.problems.append(
+            f"{path} holds learned scores. The labels that they were fitted on flatter them"
+        )
     cutoffs, spans = results.cutoffs(Filter(min_confidence=threshold)), dict[int, np.ndarray]()
     for batch in results.batches(
         files=list({one.id: one for one in files.values()}.values()), cutoffs=0 * cutoffs

@@ -72,9 +72,9 @@ class Truth:
         """A typed position wins over a recording's own; a typed date only fills in."""
         for at, one in enumerate(self.recordings):
             own = one.metadata
-            placed = own if typed.latitude is None else typed
+            position = own if typed.latitude is None else typed
             metadata = Metadata(
-                own.date or typed.date, own.time, placed.latitude, placed.longitude, own.elevation
+                own.date or typed.date, own.time, position.latitude, position.longitude, own.elevation
             )
             self.recordings[at] = msgspec.structs.replace(one, metadata=metadata)
 

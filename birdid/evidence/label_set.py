@@ -35,7 +35,9 @@ def label_rows(evidence: Evidence, only: Filter = EVERYTHING) -> Iterator[tuple]
     files, wanted = evidence.results.files, {one.scientific_name for one in only.species or ()}
     places = np.zeros(len(upheld), [("file", int), ("start_s", float), ("label", int)])
     places[:] = [(_file_number(evidence, labels[one]), labels[one].start_s, one) for one in upheld]
-    for number, _, label_id in np.sort(places[queries.in_period(files, places, only)]).tolist():
+    for number, _, label_id in np.sort(
+        places[queries.in_period(files, places["file"], places["start_s"], only)]
+    ).tolist():
         file, label, sides = files[number], labels[label_id], upheld[label_id]
         heard, absent = sides.get("right"), sides.get("wrong")
         is_wanted = only.species is None or any(one.scientific_name in wanted for one in sides.values())

@@ -196,7 +196,7 @@ def disagreements(evidence: Evidence, only: Filter = EVERYTHING, skipped: Skippe
     """Where as many reviewers said right as wrong. A third, or a change of mind, settles it."""
     judgements = evidence.judgements(None if only.species is None else list(only.species))
     rows, files = judged_rows(one for one in judgements if one.is_disputed), evidence.results.files
-    rows = rows[queries.in_period(files, rows, only)]
+    rows = rows[queries.in_period(files, rows["file"], rows["start_s"], only)]
     found = (
         _detection(evidence, row) for row in np.sort(rows, order=["species", "file", "start_s"]).tolist()
     )

@@ -311,7 +311,7 @@ class Evidence(ThresholdTracker):
         was_detected = np.array([one.was_detected(lowest[one.species]) for one in judgements], bool)
         adds_row = (judged["verdict"] == RIGHT) | ((judged["status"] == REJECTED) & was_detected)
         if len(judged):
-            adds_row &= queries.in_period(self.results.files, judged, only)
+            adds_row &= queries.in_period(self.results.files, judged["file"], judged["start_s"], only)
         return _Rule(cutoffs, probable_from, rejected, rejected_at, judged, is_window, adds_row)
 
     def _apply(

@@ -87,8 +87,9 @@ class SurveyWindows:
             numbers, done = np.concatenate([np.arange(*self._firsts[at : at + 2]) for at in places]), 0
             for block in self.results.embeddings([self.files[place] for place in places.tolist()]):
                 block = block._replace(file=places[block.file])
-                rows = np.rec.fromarrays([block.file, block.start_s], names=["file", "start_s"])
-                wanted = (block.vectors.scale > 0) & queries.in_period(self.files, rows, only)
+                wanted = (block.vectors.scale > 0) & queries.in_period(
+                    self.files, block.file, block.start_s, only
+                )
                 if wanted.any():
                     scores[numbers[done : done + len(wanted)]] = np.where(wanted, score(block), -np.inf)
                 done += len(wanted)

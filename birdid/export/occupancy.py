@@ -62,7 +62,7 @@ def parse_occasion(text: str) -> Occasion:
     return Occasion(int(found[1] or 1) * (7 if unit == "w" else 1), unit == "n")
 
 
-class _Heard(NamedTuple):
+class _Counts(NamedTuple):
     """Those of a site's cells that hold any detection."""
 
     species: np.ndarray
@@ -86,10 +86,10 @@ class Histories:
         self.days_of_year: list[int] = []
         """The same as numbers, which count on past New Year within a season."""
         self._lay_out_occasions()
-        self._heard = {}
+        self._counts = {}
         for done, (site, files) in enumerate(self.sites.items()):
             job.progress(done, len(self.sites))
-            self._heard[site] = self._count(files)
+            self._counts[site] = self._count(files)
         self.species = self._species()
         self._remark()
 
@@ -100,12 +100,12 @@ class Histories:
         dates = [date.isoformat() for date in self.dates]
         numbers = list(enumerate(self.days_of_year, 1))
         for site, files in self.sites.items():
-            heard, recorded = self._heard[site], self.effort(files).tolist()
+            found, recorded = self._counts[site], self.effort(files).tolist()
             for species, index, searched in zip(
                 self.species, indices, self._searched(files, indices), strict=True
             ):
-                tallies, own = np.zeros(len(dates), _TALLY), heard.species == index
-                tallies[heard.occasion[own]] = heard.tallies[own]
+                tallies, own = np.zeros(len(dates), _TALLY), found.species == index
+                tallies[found.occasion[own]] = found.tallies[own]
                 names = species.scientific_name, species.common_name
                 occasions = zip(dates, tallies.tolist(), searched.tolist(), recorded, numbers, strict=True)
                 yield [
@@ -169,10 +169,10 @@ class Histories:
                 f"These are {len(starts)} seasons. For a model of one, give `first_date=` and `last_date=`"
             )
 
-    def _count(self, files: list[SurveyFile]) -> _Heard:
+    def _count(self, files: list[SurveyFile]) -> _Counts:
         job, occasions = self._job, len(self.dates)
         tallies = np.zeros((len(job.evidence.species), occasions), _TALLY)  # Untouched pages cost nothing.
-        is_heard = np.zeros(len(tallies), bool)
+        is_detected = np.zeros(len(tallies), bool)
         for file, rows in job.with_detections(files, any_evidence=True):
             spans = self._spans[file.id]
             columns = np.array([-1, *(self._columns.get(span.day, -1) for span in spans)])
@@ -185,16 +185,16 @@ class Histories:
             np.add.at(tallies["detections"], cells, counts.astype(np.int32))
             np.add.at(tallies["unverified"], cells, (~counts).astype(np.int32))
             np.maximum.at(tallies["max_confidence"], cells, rows["confidence"])
-            is_heard[rows["species"]] = True
-        tallies = tallies[is_heard]
+            is_detected[rows["species"]] = True
+        tallies = tallies[is_detected]
         species, columns = np.nonzero(tallies["detections"] + tallies["unverified"])
-        return _Heard(np.flatnonzero(is_heard)[species], columns, tallies[species, columns])
+        return _Counts(np.flatnonzero(is_detected)[species], columns, tallies[species, columns])
 
     def _species(self) -> list[Species]:
         """Those that were asked for, or else those that count somewhere."""
         species = self._job.only.species
         if species is None:
-            indices = [heard.species[heard.tallies["detections"] > 0] for heard in self._heard.values()]
+            indices = [found.species[found.tallies["detections"] > 0] for found in self._counts.values()]
             species = [self._job.evidence.species[index] for index in np.unique(np.concatenate(indices))]
         return sorted(species, key=lambda one: one.scientific_name)
 
@@ -215,8 +215,8 @@ class Histories:
         job, names = self._job, {one.scientific_name for one in self.species}
         indices = [index for index, one in enumerate(job.evidence.species) if one.scientific_name in names]
         unverified = sum(
-            int(np.count_nonzero(np.isin(heard.species, indices) & (heard.tallies["detections"] == 0)))
-            for heard in self._heard.values()
+            int(np.count_nonzero(np.isin(found.species, indices) & (found.tallies["detections"] == 0)))
+            for found in self._counts.values()
         )
         if unverified:
             cause = (

@@ -30,7 +30,7 @@ def network_windows(
 def _upsampled(signal: np.ndarray, starts: np.ndarray, length: int, size: int) -> np.ndarray:
     """By an FFT of each window, as in BirdNET's library.
 
-    The network also listens above the recording's band, so what a resampler leaves there moves its scores.
+    The network's input reaches above the recording's band, so what a resampler leaves there moves its scores.
     """
     windows = np.zeros((len(starts), size), np.float32)
     whole = int(np.count_nonzero(starts + length <= len(signal)))

@@ -10,7 +10,7 @@ from birdid.models.card import Calibration, Member
 DECIMALS = 4
 """Of a confidence in the tables."""
 SILENCE_LOGIT = -30.0
-"""The logit of a class in a window with nothing to hear."""
+"""The logit of a class in a silent window."""
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:

@@ -68,8 +68,11 @@ class Database:
         if self._is_blank():
             with self.transaction():
                 if self._is_blank():  # Another process may have come first.
-                    marks = [f"PRAGMA application_id = {_APPLICATION_ID}", f"PRAGMA user_version = {version}"]
-                    for statement in [*schema, *marks]:
+                    pragmas = [
+                        f"PRAGMA application_id = {_APPLICATION_ID}",
+                        f"PRAGMA user_version = {version}",
+                    ]
+                    for statement in [*schema, *pragmas]:
                         self.run(statement)
         if self.run("PRAGMA application_id") != [(_APPLICATION_ID,)]:
             raise self.damaged("it does not begin as birdid's databases do")
@@ -156,8 +159,8 @@ class CheckedTable:
     def get_many(self, keys: Sequence[int], at_once: int = _MOST_VALUES) -> Iterator[bytes]:
         for first in range(0, len(keys), at_once):
             some = keys[first : first + at_once]
-            marks = ",".join("?" * len(some))
-            rows = self._database.run(f"SELECT id, crc, value FROM {self._name} WHERE id IN ({marks})", *some)
+            slots = ",".join("?" * len(some))
+            rows = self._database.run(f"SELECT id, crc, value FROM {self._name} WHERE id IN ({slots})", *some)
             whole = {
                 key: value for key, crc, value in rows if type(value) is bytes and crc == _crc(key, value)
             }

@@ -58,7 +58,9 @@ class Query:
         if self._only.unexpected is not None:
             keep &= rows["unexpected"] == self._only.unexpected
         rows = rows.compress(keep)
-        return rows.compress(in_period(self._files, rows, self._only)) if _has_period(self._only) else rows
+        if not _has_period(self._only):
+            return rows
+        return rows.compress(in_period(self._files, rows["file"], rows["start_s"], self._only))
 
 
 def as_rows(scores: np.ndarray) -> np.ndarray:
@@ -94,12 +96,12 @@ def selects(file: SurveyFile, only: Filter) -> bool:
     return begins is not None and ends is not None and begins <= last and ends >= first
 
 
-def in_period(files: Sequence[SurveyFile], rows: np.ndarray, only: Filter) -> np.ndarray:
-    """Which rows start on the filter's dates and at its times of day. They need only `file` and `start_s`."""
-    keep = np.ones(len(rows["file"]), bool)
+def in_period(files: Sequence[SurveyFile], file: np.ndarray, start_s: np.ndarray, only: Filter) -> np.ndarray:
+    """Which moments lie on the filter's dates and at its times of day. `file` indexes `files`."""
+    keep = np.ones(len(file), bool)
     if not _has_period(only) or not len(keep):
         return keep
-    day, second = _local_times(files, rows["file"], rows["start_s"])
+    day, second = _local_times(files, file, start_s)
     if only.first_date or only.last_date:
         first, last = _dates(only)
         keep &= (day >= first.toordinal()) & (day <= last.toordinal())

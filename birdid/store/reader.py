@@ -321,9 +321,9 @@ class Results:
     def voices(self, file: SurveyFile) -> list[tuple[float, float, float]]:
         """Start, end and confidence of each score that the model gave one of its human classes."""
         scores = self.store.scores(file.id)
-        heard = scores[np.isin(scores["species"], self._human_classes)][["start_ms", "end_ms", "raw"]]
+        voices = scores[np.isin(scores["species"], self._human_classes)][["start_ms", "end_ms", "raw"]]
         return [
-            (start_ms / 1000, end_ms / 1000, confidence) for start_ms, end_ms, confidence in heard.tolist()
+            (start_ms / 1000, end_ms / 1000, confidence) for start_ms, end_ms, confidence in voices.tolist()
         ]
 
     @cached_property

@@ -236,9 +236,7 @@ class Survey:
     def _embedding_blocks(self, only: Filter) -> Iterator[Embeddings]:
         files = [file for file in self.files if queries.selects(file, only)]
         for block in self._evidence.results.embeddings(files):
-            keep = queries.in_period(
-                files, np.rec.fromarrays(block[:2], [("file", int), ("start_s", float)]), only
-            )
+            keep = queries.in_period(files, block.file, block.start_s, only)
             places, *times = (column[keep].tolist() for column in block[:3])
             rows = zip((files[place].file for place in places), *times, strict=True)
             yield Embeddings(Records(WINDOW_COLUMNS, rows), block.vectors.values()[keep])

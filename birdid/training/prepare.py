@@ -19,7 +19,7 @@ from birdid.parallel import attempts
 from birdid.progress import Progress, no_progress
 
 SAMPLE_RATE = 32_000
-"""Enough for the 15 kHz that the widest recipe hears."""
+"""Enough for the 15 kHz that the widest recipe uses."""
 LONGEST_S = 3600
 """A label on more than this says too little about any one excerpt."""
 _MARKER = "prepared-v1"

@@ -10,7 +10,7 @@ from msgspec import UNSET, UnsetType
 from birdid.errors import UsageError
 from birdid.store import queries
 from birdid.store.labels import Label, Picked, Rejection, Verdict
-from birdid.store.records import ROW, Filter
+from birdid.store.records import Filter
 from birdid.web import payloads
 from birdid.web.payloads import Json
 from birdid.web.workspace import FilterQuery, Workspace
@@ -141,8 +141,4 @@ def _is_selected(workspace: Workspace, said: Label | Rejection, only: Filter) ->
     file = workspace.results.file_by_id.get(said.recording_id)
     if file is None or not queries.selects(file, only):
         return False
-    if not (only.times or only.first_date or only.last_date):
-        return True
-    row = np.zeros(1, ROW)
-    row["start_s"] = said.start_s
-    return bool(queries.in_period([file], row, only)[0])
+    return bool(queries.in_period([file], np.array([0]), np.array([said.start_s]), only)[0])

@@ -8,7 +8,7 @@ import numpy as np
 from birdid.evidence import queues
 from birdid.evidence.rows import REJECTED, ranks
 from birdid.store import queries
-from birdid.store.records import ROW, Filter, SurveyFile
+from birdid.store.records import Filter, SurveyFile
 from birdid.web import payloads
 from birdid.web.payloads import Json
 from birdid.web.workspace import FilterQuery, Workspace
@@ -71,10 +71,9 @@ def recordings(workspace: Workspace, query: RecordingsQuery) -> Json:
 def _in_period(files: list[SurveyFile], only: Filter) -> list[SurveyFile]:
     """Those in which some minute begins within the filter's dates and times of day."""
     counts = np.array([math.ceil(file.duration_s / 60) for file in files], int)
-    minutes = np.zeros(counts.sum(), ROW)
-    minutes["file"] = np.repeat(np.arange(len(files)), counts)
-    minutes["start_s"] = 60 * ranks(minutes["file"])
-    return [files[place] for place in np.unique(minutes["file"][queries.in_period(files, minutes, only)])]
+    places = np.repeat(np.arange(len(files)), counts)
+    is_in = queries.in_period(files, places, 60 * ranks(places), only)
+    return [files[place] for place in np.unique(places[is_in])]
 
 
 def recording(workspace: Workspace, query: RecordingQuery) -> Json:

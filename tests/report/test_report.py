@@ -310,7 +310,7 @@ def test_long_lists_keep_every_site_and_lose_their_least_supported_rows(survey, 
         ({"status": "failed", "reason": "not audio"}, "1 of 1 file could not be read"),
         ({"reason": "silent: there is no signal at all"}, "Silent, with no signal at all: 1 of 1 file"),
         ({"heard": [(0, GREAT_TIT, 0.2)]}, "The highest was 0.20, for Great Tit"),
-        ({"heard": [(0, CARDINAL, 0.9)]}, "All that was heard is unexpected"),
+        ({"heard": [(0, CARDINAL, 0.9)]}, "All that was detected is unexpected"),
         ({}, "There may be no bird in the recordings"),
     ],
 )

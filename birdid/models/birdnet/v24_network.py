@@ -165,7 +165,7 @@ def _narrow(graph: Builder, parts: list[str], block: Block, batched: bool) -> st
         projected = [_convolve(graph, part, share) for part, share in zip(parts, shares, strict=True)]
         return reduce(partial(graph, "Add"), projected)
     x = _concatenate(graph, parts)
-    squeeze, excite = _filled(*block.gate, _CHANNEL_MULTIPLE)
+    squeeze, excite = _filled(block.gate[0], block.gate[1], _CHANNEL_MULTIPLE)
     squeezed = _silu(graph, _convolve(graph, graph("GlobalAveragePool", x), squeeze))
     gate = graph("Sigmoid", _convolve(graph, squeezed, excite))
     if not batched:

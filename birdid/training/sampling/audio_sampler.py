@@ -35,7 +35,7 @@ def length_buckets(seconds: np.ndarray, shortest_s: float, longest_s: float, lea
 
 
 def held_out_windows(data: TrainingSet, excerpts: Excerpts, recipe: Recipe) -> Iterator[TrainingBatch]:
-    """Each validation recording, and some noise, cut into the windows that prediction would hear."""
+    """Each validation recording, and some noise, cut into the windows that prediction would score."""
     rng = np.random.default_rng(0)
     size = round(recipe.input_s * excerpts.rate)
     for row in [*data.valid, *[NOISE] * HELD_OUT_NOISES]:

@@ -7,7 +7,7 @@ import soxr
 
 from birdid.audio.stream import read_mono
 from birdid.datasets.segments import duration_of
-from birdid.models.stft import magnitudes
+from birdid.models.frontends import magnitudes
 from birdid.training.sampling.noise import Rng, any_noise, log_uniform
 from birdid.training.sampling.training_set import TrainingSet
 

@@ -7,8 +7,7 @@ import torch
 from torch.nn import functional
 from torchvision.transforms import functional as transforms
 
-from birdid.models.frontends import network_input
-from birdid.models.mel_image import signal_share
+from birdid.models.frontends import network_input, signal_share
 from birdid.training.recipe import Recipe
 from birdid.training.sampling.audio_sampler import held_out_windows
 from birdid.training.sampling.excerpts import NOISE, Excerpts

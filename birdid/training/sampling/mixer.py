@@ -87,7 +87,7 @@ class Mixer:
     def __init__(self, data: TrainingSet, excerpts: Excerpts, recipe: Recipe) -> None:
         self._data, self._excerpts, self._frontend = data, excerpts, recipe.frontend
         self._cumulative = np.cumsum(data.chances(recipe.balance))
-        self._voices = [row for row in data.train if self._kind(row) == "human"]
+        self._voices = [row for row in data.train.tolist() if self._kind(row) == "human"]
         # Slices of two tables stand in for fresh random numbers, which cost more than all of the mixing.
         rng = np.random.default_rng(0)
         white = rng.standard_normal(round((recipe.longest_s + _TABLE_S) * recipe.sample_rate), np.float32)

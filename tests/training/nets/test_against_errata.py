@@ -7,8 +7,7 @@ import torchaudio
 
 from birdid.inference import pooling
 from birdid.models.card import Encoding
-from birdid.models.frontends import network_input
-from birdid.models.mel_image import signal_share, slaney_filterbank
+from birdid.models.frontends import network_input, signal_share, slaney_filterbank
 from birdid.training.nets.audio_net import attention, log_mean_exp
 from birdid.training.networks import AUDIO_NETWORKS, geometry, metadata_network
 from birdid.training.recipe import load_recipe
