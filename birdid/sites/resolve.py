@@ -82,7 +82,7 @@ class Resolver:
     def unused_rows(self) -> list[str]:
         """A message on the site table's rows that none of the files resolved so far belongs to."""
         rows = self._table.deployments if self._table else []
-        unused = [f"{row.row} ({row.site})" for row in rows if row.row not in self._rows_used]
+        unused = [f"{row.site} (row {row.row})" for row in rows if row.row not in self._rows_used]
         if not (self._table and unused):
             return []
         return [f"{self._table.path}: rows that match no file: {listed(unused, 10)}"]

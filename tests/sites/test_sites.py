@@ -31,7 +31,7 @@ def test_rows_name_files_by_folder_pattern_recorder_or_site(season):
     assert sites_of(season, table) == names
     outcome = season.run(*season.sites(table))
     assert "no site" in outcome.err
-    assert "rows that match no file: 7 (Spare)" in outcome.err
+    assert "rows that match no file: Spare (row 7)" in outcome.err
 
 
 def test_a_recorder_that_moved(season):
