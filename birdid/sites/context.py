@@ -13,6 +13,7 @@ Flag = Literal[
     "several_sites",
     "outside_period",
     "positions_disagree",
+    "at_sea",
     "clock_far_from_position",
     "implausible_date",
     "own_date",
@@ -69,7 +70,8 @@ class RecordingContext(msgspec.Struct, frozen=True, omit_defaults=True, gc=False
 
     def lacks_something_of(self, other: "RecordingContext") -> bool:
         fields = ("site", "date", "latitude", "zone", "species_list")
-        return any(
+        lost_typed_zone = other.zone_source == "typed" and self.zone_source != "typed"
+        return lost_typed_zone or any(
             getattr(self, name) in ("", None) and getattr(other, name) not in ("", None) for name in fields
         )
 

@@ -14,7 +14,15 @@ from birdid.sites.clock import Clock, ClockReading, local, read_clock
 from birdid.sites.context import Flags, RecordingContext
 from birdid.sites.matching import SiteMatcher
 from birdid.sites.site_table import Deployment, SiteTable
-from birdid.sites.zones import FAR_HOURS, check_position, hours_apart, kilometres, zone_at, zone_named
+from birdid.sites.zones import (
+    FAR_HOURS,
+    check_position,
+    hours_apart,
+    is_at_sea,
+    kilometres,
+    zone_at,
+    zone_named,
+)
 from birdid.tables.time_and_place import Metadata
 from birdid.wording import listed
 
@@ -122,6 +130,9 @@ class Resolver:
         if others:
             flags["positions_disagree"] = f"positions disagree: {' or '.join(others)} was not used"
         place_source, latitude, longitude = positions[0] if positions else ("", None, None)
+        # Only the sea has a zone that is a bare offset, and few birds are recorded there.
+        if time.zone_source == "position" and time.zone[0] in "+-" and is_at_sea(*positions[0][1:]):
+            flags["at_sea"] = "check the position, which is at sea: is a sign lost, or are the two swapped?"
         elevations = (one.elevation for one in (typed, row, header, file.name.stated))
         return RecordingContext(
             site=row.site,

@@ -54,13 +54,22 @@ def zone_named(name: str) -> datetime.tzinfo | None:
     return ZoneInfo(name) if name else None
 
 
-@lru_cache(maxsize=4096)
-def zone_at(latitude: float, longitude: float) -> str:
-    """As `parse_zone` gives it. At sea it is the offset of the longitude."""
+def _zone_on_land(latitude: float, longitude: float) -> str:
+    """Coastal waters count as land."""
     import tzfpy
 
     name = tzfpy.get_tz(longitude, latitude)
-    if name and not name.startswith("Etc/"):
+    return "" if name.startswith("Etc/") else name
+
+
+def is_at_sea(latitude: float, longitude: float) -> bool:
+    return not _zone_on_land(latitude, longitude)
+
+
+@lru_cache(maxsize=4096)
+def zone_at(latitude: float, longitude: float) -> str:
+    """As `parse_zone` gives it. At sea it is the offset of the longitude."""
+    if name := _zone_on_land(latitude, longitude):
         with suppress(ZoneInfoNotFoundError):  # a zone that is newer than this computer's list
             zone_named(name)
             return name

@@ -86,6 +86,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     site_lists: dict[str, tuple[int, ...]] = {}
     """The same for each list that a site table has named, by its path."""
     sites: tuple[Site, ...] = ()
+    site_table: bytes = b""
+    """Its path, if it was a file."""
     locale: str | None = None
     common_names: tuple[str, ...] = ()
     """In that locale, in the order of the card's species."""

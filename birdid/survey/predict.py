@@ -145,7 +145,7 @@ def _begin(store: Store, request: Request) -> Plan:
     # Another run may have begun a new folder since the request was checked.
     settings, before = continued(store, request.settings, request.model), store.settings()
     plan = make_plan(request.paths, store, request.resolver)
-    if before and plan.counts.earlier:  # Their sites need not be in this run's table.
+    if before and (plan.counts.earlier or request.keeps_contexts):  # Their sites need not be in this table.
         names = {site.name for site in settings.sites}
         others = tuple(site for site in before.sites if site.name not in names)
         settings = msgspec.structs.replace(settings, sites=settings.sites + others)
@@ -178,6 +178,8 @@ def _resolve_again(ids: list[int], prediction: Prediction, request: Request) -> 
         with store.transaction():
             for entry in some:
                 context = request.resolver.resolve(entry.path, entry.metadata)
+                if request.keeps_contexts and context.lacks_something_of(entry.context):
+                    continue
                 # As text, because two times are equal whatever their zones.
                 if msgspec.json.encode(context) != msgspec.json.encode(entry.context):
                     lost += context.lacks_something_of(entry.context)
@@ -187,7 +189,7 @@ def _resolve_again(ids: list[int], prediction: Prediction, request: Request) -> 
     if lost:
         prediction.problems.append(
             f"Files that had a site, position, date, time zone or species list and now lack it: {lost}."
-            " Each run decides these anew, so repeat `sites=`, `lat=`, `lon=`, `date=` or `timezone=`."
+            " A run that gives any of `sites=`, `lat=`, `date=` or `timezone=` decides all anew: repeat them."
             " That needs no new analysis."
         )
 

@@ -34,6 +34,17 @@ from birdid.taxonomy.names import NameIndex
 from birdid.wording import counted, listed
 
 MOST_WORKERS = 256
+_TIME_AND_PLACE = (
+    "sites",
+    "lat",
+    "lon",
+    "elevation",
+    "date",
+    "time",
+    "timezone",
+    "recorder_timezone",
+    "date_order",
+)
 
 Inputs = str | Path | Iterable[str | Path]
 Value = TypeVar("Value")
@@ -82,6 +93,8 @@ class Request:
     resolver: Resolver
     settings: Settings
     workers: int
+    keeps_contexts: bool
+    """No option says when or where, so files keep what earlier runs were told."""
     problems: list[str] = field(default_factory=list)
 
 
@@ -91,7 +104,8 @@ def prepare(inputs: Inputs, options: PredictOptions, store: Store | None) -> Req
     folder = None if options.output is None else Path(options.output)
     if folder and not folder.is_dir():
         _check_new_folder(folder)
-    sites = options.sites
+    keeps_contexts = all(getattr(options, name) is None for name in _TIME_AND_PLACE)
+    sites = _last_site_table(store) if keeps_contexts else options.sites
     table = _as_usage(lambda: read_site_table(sites)) if sites is not None else None
     resolver = _resolver(options, table)
     given = [inputs] if isinstance(inputs, str | Path) else list(inputs)
@@ -107,10 +121,18 @@ def prepare(inputs: Inputs, options: PredictOptions, store: Store | None) -> Req
         model = catalog.load(options.model, device)
     Scorer(model, ScoreOptions(options.overlap, options.channel))  # It refuses options that cannot be.
     problems = (list(table.problems) if table else []) + skipped + _empty_folders(given, paths)
+    if keeps_contexts and table:
+        problems.append(f"Sites are from {table.path}, as in the last run")
     settings = _as_usage(lambda: _settings(options, model, table, problems))
     settings = continued(store, settings, model) if store else settings
     workers = options.workers or available_cores()
-    return Request(paths, model, folder, resolver, settings, workers, problems)
+    return Request(paths, model, folder, resolver, settings, workers, keeps_contexts, problems)
+
+
+def _last_site_table(store: Store | None) -> Path | None:
+    settings = store.settings() if store else None
+    path = Path(os.fsdecode(settings.site_table if settings else b""))
+    return path if path.is_file() else None
 
 
 def _resolver(options: PredictOptions, table: SiteTable | None) -> Resolver:
@@ -201,6 +223,7 @@ def _settings(
         species_list=None if options.species is None else _listed(options.species, index(), problems),
         site_lists={as_unicode(path): _listed(path, index(), problems) for path in sorted(site_lists)},
         sites=_sites(table) if table else (),
+        site_table=portable_path(absolute(table.path)) if table and table.path.is_file() else b"",
         locale=options.locale,
         common_names=tuple(species.common_name for species in local_species),
         top=options.top,

@@ -200,3 +200,22 @@ def test_rows_in_memory():
     assert (row.site, row.latitude, row.recorder, round(row.elevation)) == ("7", 52.125, "", 12)
     assert (str(row.start), str(row.end)) == ("2024-05-01 06:00:00", "2024-05-10 00:00:00")
     assert row.correction.total_seconds() == -90
+
+
+def test_a_later_run_without_options_keeps_sites_and_positions(season):
+    season.add("card1/20240501_050000.wav")
+    season.run(*season.sites("site,folder,latitude,longitude\nMarsh,card1,52.1,4.5\nWood,card2,52.2,4.6"))
+    season.add("card2/20240502_050000.wav")
+    assert "as in the last run" in season.run().err
+    assert season.table("files", "site", "latitude") == [("Marsh", "52.1"), ("Wood", "52.2")]
+
+    season.run("--lat", 48, "--lon", 2, "--timezone", "UTC+1")
+    typed = season.tables()
+    season.run()
+    assert season.tables() == typed
+
+
+def test_a_position_at_sea_is_questioned(season):
+    season.add("20240501_050000.wav")
+    assert "are the two swapped" in season.run("--lat", 4.5, "--lon", 52.1).err
+    assert "check the position" not in season.run("--lat", 52.1, "--lon", 4.5).err
