@@ -111,7 +111,7 @@ def _run(recordings: list[str], options: dict[str, Any]) -> bool:
 
     model, output = options["model"], options["output"]
     if model is None and output and output.exists():
-        from birdid.survey.folder import has_store
+        from birdid.store.scores import has_store
 
         folder_decides = has_store(output)
     else:

@@ -12,7 +12,6 @@ from typing import Any
 
 import msgspec
 
-from birdid.audio.find import as_unicode
 from birdid.datasets.columns import (
     FILE_HEADINGS,
     SPECIES_COLUMNS,
@@ -235,5 +234,4 @@ def write_manifest(path: Path, recordings: Iterable[Recording]) -> None:
     columns = [
         name for name in (rows[0] if rows else COLUMNS) if name != "path" or any(r["path"] for r in rows)
     ]
-    cells = ([row[name] for name in columns] for row in rows)
-    write_csv(path, columns, ([as_unicode(c) if isinstance(c, str) else c for c in line] for line in cells))
+    write_csv(path, columns, ([row[name] for name in columns] for row in rows))

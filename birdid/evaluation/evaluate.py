@@ -157,7 +157,7 @@ def evaluate(
     model_sources = [_model_source(named, min_confidence, metadata, segment_s) for named in models]
     if any(one.model.card.audio for one in model_sources):
         truth.require_audio()
-    truth.place(place)
+    truth.use_typed(place)
     if submission:
         named = zip(truth.recordings, media_ids(truth.recordings), strict=True)
         truth.recordings = [msgspec.structs.replace(one, id=name) for one, name in named]

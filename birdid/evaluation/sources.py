@@ -20,9 +20,10 @@ from birdid.models.model import Model
 from birdid.models.prior import OUT_OF_RANGE_LOGIT, Prior, boosted, is_expected
 from birdid.store.reader import Results, open_results
 from birdid.store.records import Filter, SurveyFile
-from birdid.store.scores import STORE_NAME
+from birdid.store.scores import has_store
 from birdid.tables.time_and_place import Metadata
-from birdid.taxonomy.names import identify, is_unidentified
+from birdid.taxonomy.groups import is_unidentified
+from birdid.taxonomy.names import identify
 from birdid.taxonomy.species import Species
 from birdid.wording import counted
 
@@ -117,7 +118,7 @@ PredictionSource = ModelSource | DetectionSource
 
 def read_detections(path: Path, truth: Truth, threshold: float | None) -> DetectionSource:
     """What cannot be read is noted in `truth`. A recording that the file does not name has no detections."""
-    if (path / STORE_NAME).is_file():
+    if has_store(path):
         with open_results(path) as results:
             return _stored_scores(path, results, truth, threshold)
     timed = truth.events is not None or any(one.start_s or one.end_s for one in truth.recordings)

@@ -1,4 +1,4 @@
-"""Writing BirdCLEF's submission lines. `data.annotations` reads them."""
+"""Writing BirdCLEF's submission lines. `datasets.annotations` reads them."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path

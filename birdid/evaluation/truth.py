@@ -19,7 +19,8 @@ from birdid.errors import AudioError, BirdidError, UsageError
 from birdid.evidence.label_set import table_of_labels
 from birdid.tables.reading import RowError, read_table
 from birdid.tables.time_and_place import Metadata
-from birdid.taxonomy.names import NameIndex, is_unidentified
+from birdid.taxonomy.groups import is_unidentified
+from birdid.taxonomy.names import NameIndex
 from birdid.taxonomy.species import Species
 
 _CANDIDATE_COLUMNS = {
@@ -68,7 +69,7 @@ class Truth:
         self.problems.append(f"{unreadable}; left out")
         self.left_out += 1
 
-    def place(self, typed: Metadata) -> None:
+    def use_typed(self, typed: Metadata) -> None:
         """A typed position wins over a recording's own; a typed date only fills in."""
         for at, one in enumerate(self.recordings):
             own = one.metadata

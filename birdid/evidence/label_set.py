@@ -11,7 +11,7 @@ from birdid.evidence.rule import Evidence, open_evidence
 from birdid.store import queries
 from birdid.store.labels import Label
 from birdid.store.records import EVERYTHING, Filter
-from birdid.store.scores import STORE_NAME
+from birdid.store.scores import has_store
 from birdid.tables.writing import write_csv
 from birdid.taxonomy.species import Species
 from birdid.wording import quoted
@@ -58,7 +58,7 @@ def _file_number(evidence: Evidence, label: Label) -> int:
 
 def table_of_labels(source: Path) -> Path:
     """For a results folder, a table of its labels, written anew inside it. Any other path is returned."""
-    if not (source / STORE_NAME).is_file():
+    if not has_store(source):
         return source
     with open_evidence(source) as evidence:
         rows = list(label_rows(evidence))

@@ -24,7 +24,16 @@ from birdid.store.learned import Heads
 from birdid.store.locate import Locator, shared_length
 from birdid.store.migration import open_store
 from birdid.store.records import EVERYTHING, ROW, Batch, Filter, SurveyFile
-from birdid.store.scores import LEARNED, OVERRULED, REMEDY, STORE_NAME, Entry, Site, Store, native_path
+from birdid.store.scores import (
+    LEARNED,
+    OVERRULED,
+    REMEDY,
+    Entry,
+    Site,
+    Store,
+    has_store,
+    native_path,
+)
 from birdid.store.species_index import FILED_SCORE, filed_scores, read_scores
 from birdid.taxonomy.species import Species
 
@@ -36,7 +45,7 @@ def open_results(folder: str | Path, audio_folder: str | Path | None = None) -> 
     folder = Path(folder)
     if folder.is_file():
         raise UsageError(f"{folder} is a file. Name the folder that birdid predict -o wrote")
-    if not (folder / STORE_NAME).is_file():
+    if not has_store(folder):
         raise UsageError(f"{folder}: no results here. Name the folder that birdid predict -o wrote")
     if audio_folder and not Path(audio_folder).is_dir():
         raise UsageError(f"{audio_folder}: no such folder")

@@ -149,6 +149,10 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
         return any(one == kind for one, _ in self.faults)
 
 
+def has_store(folder: str | Path | None) -> bool:
+    return folder is not None and (Path(folder) / STORE_NAME).is_file()
+
+
 def new_scores(start_ms: np.ndarray, end_ms: np.ndarray, species: np.ndarray, raw: np.ndarray) -> np.ndarray:
     """SCORE records on which time and place have no opinion yet."""
     scores = np.zeros(len(raw), SCORE)

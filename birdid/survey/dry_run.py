@@ -12,9 +12,8 @@ from birdid.inference.runner import Runner, ScoreOptions, Segment
 from birdid.progress import Progress, no_progress
 from birdid.store.migration import open_store
 from birdid.store.reader import Results
-from birdid.store.scores import SCORE, Entry, Store
+from birdid.store.scores import SCORE, Entry, Store, has_store
 from birdid.survey.analysis import FileJob, failure, note_audio, storable_metadata
-from birdid.survey.folder import has_store
 from birdid.survey.plan import RunCounts, make_plan
 from birdid.survey.request import Inputs, PredictOptions, Request, prepare
 

@@ -15,12 +15,8 @@ from birdid.models.model import Model
 from birdid.store.label_log import LABELS_NAME
 from birdid.store.registry import REGISTRY_NAME
 from birdid.store.repair import open_repaired
-from birdid.store.scores import STORE_NAME, Settings, Store
+from birdid.store.scores import Settings, Store, has_store
 from birdid.survey.outputs import TABLE_NAMES, write_tables
-
-
-def has_store(folder: str | Path | None) -> bool:
-    return folder is not None and (Path(folder) / STORE_NAME).is_file()
 
 
 @contextmanager

@@ -22,13 +22,13 @@ from birdid.store.records import SurveyFile
 from birdid.store.registry import Registry
 from birdid.store.repair import drop_lost_embeddings
 from birdid.store.rescoring import apply_heads
-from birdid.store.scores import Store
+from birdid.store.scores import Store, has_store
 from birdid.store.signature import SoundSignature
 from birdid.store.species_index import update_index
 from birdid.survey import outputs
 from birdid.survey.analysis import analyse_all, storable_metadata
 from birdid.survey.backfill import embed_again
-from birdid.survey.folder import continued, has_store, keeping_edits, reserved
+from birdid.survey.folder import continued, keeping_edits, reserved
 from birdid.survey.plan import Plan, RunCounts, make_plan
 from birdid.survey.ranking import RANKING_COLUMNS, Ranked, ranked, ranking_rows
 from birdid.survey.request import Inputs, PredictOptions, Request, prepare

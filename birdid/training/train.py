@@ -165,10 +165,3 @@ def run_training(
             "Train for longer or on more recordings, and check the labels."
         )
     return TrainingOutcome(card, dataset.left_out + len(usable.untrained), at_chance)
-
-
-def train(
-    data: str | Path | Dataset, output: str | Path, recipe: str | Path | Recipe = DEFAULT, **options: Any
-) -> Card:
-    """Train a model, write it to `output` and return its card. The options are those of `run_training`."""
-    return run_training(data, output, recipe, **options).card

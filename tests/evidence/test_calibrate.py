@@ -188,11 +188,11 @@ def test_verdicts_are_labels_that_train_and_evaluate_read(season, cli, tmp_path)
 
     pytest.importorskip("torch").set_num_threads(1)
     from birdid.models.catalog import load
+    from birdid.training.dispatch import train
     from birdid.training.recipe import load_recipe
-    from birdid.training.train import train
-    from tests.training.test_train import TINY
+    from tests.training.test_train import SMALL
 
-    train(folder, tmp_path / "mine.onnx", load_recipe("resnet-lme", **TINY))
+    train(folder, tmp_path / "mine.onnx", load_recipe("resnet-lme", **SMALL, updates=2))
     assert {"Turdus merula", "Parus major"} <= {
         one.scientific_name for one in load(tmp_path / "mine.onnx").card.species
     }

@@ -16,13 +16,13 @@ from birdid.inference.scorer import ScoreOptions, Scorer
 from birdid.models.catalog import load
 from birdid.models.frontends import network_input
 from birdid.training import loop
+from birdid.training.dispatch import train
 from birdid.training.loop import Observer
 from birdid.training.losses import LOSSES
 from birdid.training.networks import reopen
 from birdid.training.recipe import load_recipe, parse_change, presets
 from birdid.training.sampling.training_set import TrainingSet
 from birdid.training.tasks import make_task
-from birdid.training.train import train
 from tests.tones import CARDINAL, GREAT_TIT, tone
 
 SMALL = {"batch_size": 4, "shortest_s": 1.6, "longest_s": 1.6, "validation_s": 1.6, "window_s": 1.6}

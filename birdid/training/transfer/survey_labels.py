@@ -12,7 +12,8 @@ from birdid.store.labels import Label
 from birdid.store.learned import Readout
 from birdid.store.reader import Results
 from birdid.store.records import SurveyFile
-from birdid.taxonomy.names import call_type_of, is_unidentified, with_call_type
+from birdid.taxonomy.groups import is_unidentified
+from birdid.taxonomy.names import call_type_of, with_call_type
 from birdid.taxonomy.species import Species
 from birdid.training.transfer.fit import ABSENT, FOLDS, PRESENT, UNKNOWN, LabelledWindows
 

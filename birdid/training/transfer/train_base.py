@@ -21,7 +21,7 @@ from birdid.models.card import Card
 from birdid.models.model import Model
 from birdid.progress import Progress, no_progress
 from birdid.store.learned import Effect, Heads, Layer
-from birdid.store.scores import STORE_NAME
+from birdid.store.scores import has_store
 from birdid.taxonomy.names import NameIndex, could_be, display
 from birdid.taxonomy.species import Species
 from birdid.training.transfer.embedding_cache import EmbeddedWindows, EmbeddingCache
@@ -126,7 +126,7 @@ class _Fitted(NamedTuple):
 
 def _fit_results(folder: Path, model: Model, keep_all: bool) -> _Fitted | None:
     """From the stored embeddings, if that is a results folder with this model's."""
-    if not (folder / STORE_NAME).is_file():
+    if not has_store(folder):
         return None
     with open_evidence(folder) as evidence:
         results = evidence.results
