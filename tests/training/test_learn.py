@@ -4,12 +4,12 @@ import shutil
 
 import numpy as np
 import pytest
-import soundfile
 from msgspec.structs import replace
 
 from birdid.errors import BirdidError
 from birdid.evidence.rule import open_evidence
-from birdid.inference.scorer import Scorer
+from birdid.inference.runner import Runner, Segment
+from birdid.inference.scorer import concatenate
 from birdid.models.builder import Builder
 from birdid.models.card import Calibration
 from birdid.models.file import write_model
@@ -156,7 +156,8 @@ def assert_scores_as_the_season(folder, model):
         assert [one.scientific_name for one in model.card.species] == list(results.species_index)
         file = results.files[0]
         rows = results.scores(file)
-    windows = Scorer(model).score(*soundfile.read(file.path, dtype="float32"))
+    with Runner([model]) as runner:
+        [windows] = runner.map(lambda scored: concatenate(list(scored)), [Segment(file.path)])
     confidence = model.confidence(windows.logits)
     expected = np.zeros_like(confidence)
     expected[windows.start_s.searchsorted(rows["start_s"] - 0.01), rows["species"]] = rows["confidence"]
