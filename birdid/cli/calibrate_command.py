@@ -28,11 +28,13 @@ def calibrate(
     from birdid.evidence.rule import open_evidence
     from birdid.evidence.threshold_tracker import PLOTS_NAME
     from birdid.report.threshold_plots import write_threshold_plots
+    from birdid.survey.folder import rewrite_tables
 
     check_precision(precision)
     with open_evidence(folder) as evidence:
         warn(evidence.caveats())
         table = evidence.save_thresholds(precision)
+        warn(rewrite_tables(evidence))
         species = evidence.calibrations()
         sampled = [one for one in species if len(one.sample.scores) or one.rejected or one.origin == "typed"]
         shown = species if len(species) <= _SHORT_TABLE or not sampled else sampled

@@ -26,10 +26,13 @@ def import_(
     from birdid.evidence import importing, queues
     from birdid.evidence.agreement import agreement
     from birdid.evidence.rule import open_evidence
+    from birdid.survey.folder import rewrite_tables
 
     with open_evidence(folder) as evidence:
         warn(evidence.caveats())
         summary = importing.import_labels(evidence, sources, reviewer)
+        if summary.added:
+            warn(rewrite_tables(evidence))
         pairs, disputed = agreement(evidence), len(queues.disagreements(evidence))
     warn(summary.problems)
     counts = [

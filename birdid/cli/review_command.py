@@ -40,9 +40,11 @@ def review(
     import webbrowser
 
     from birdid.evidence.rule import open_evidence
+    from birdid.survey.folder import rewrite_tables
     from birdid.web.server import listening
 
     with open_evidence(folder, audio, reviewer) as evidence:
+        latest = evidence.history(1)
         with listening(evidence, precision, min_confidence, port) as server, suppress(KeyboardInterrupt):
             say(f"Review at {server.url}")
             say("Each verdict is saved at once. Press Ctrl+C here to stop.")
@@ -53,6 +55,8 @@ def review(
             # The overview is worked out while the browser starts.
             threading.Thread(target=_prepare, args=[evidence], daemon=True).start()
             server.run()
+        if evidence.history(1) != latest:
+            warn(rewrite_tables(evidence))
         labels = counted(len(evidence.labels()), "verdict")
         say(f"{labels} so far. Next: birdid report {quoted(folder)}")
 

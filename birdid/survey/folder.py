@@ -9,14 +9,17 @@ import msgspec
 
 from birdid.errors import BirdidError, UsageError
 from birdid.evidence.rule import Evidence
-from birdid.files import WriteError, checksum_of, explaining_writes
+from birdid.files import checksum_of, explaining_writes
 from birdid.lock import LOCK_NAME, locked
 from birdid.models.model import Model
+from birdid.store.context_priors import ContextPriors
 from birdid.store.label_log import LABELS_NAME
 from birdid.store.registry import REGISTRY_NAME
 from birdid.store.repair import open_repaired
 from birdid.store.scores import Settings, Store, has_store
-from birdid.survey.outputs import TABLE_NAMES, write_tables
+from birdid.survey.outputs import RANKING, TABLE_NAMES, write_detections_and_files
+from birdid.survey.ranking import RANKING_COLUMNS, ranked, ranking_rows
+from birdid.tables.writing import write_csv
 
 
 @contextmanager
@@ -40,7 +43,7 @@ def _is_results_folder(folder: Path) -> bool:
 
 
 @contextmanager
-def keeping_edits(store: Store, folder: Path, problems: list[str]) -> Iterator[None]:
+def _keeping_edits(store: Store, folder: Path, problems: list[str]) -> Iterator[None]:
     """Around the writing of the tables. People add notes to them in a spreadsheet, which must not be lost."""
     for name, written in store.state().tables.items():
         path = folder / name
@@ -60,15 +63,31 @@ def keeping_edits(store: Store, folder: Path, problems: list[str]) -> Iterator[N
             }
 
 
-def rewrite_tables(evidence: Evidence) -> list[str]:
-    """After the scores have changed without a run. Returns what the user should know."""
-    results, problems = evidence.results, list[str]()
+def write_tables(evidence: Evidence, priors: ContextPriors, problems: list[str]) -> None:
+    """All the tables of a folder that this process has locked."""
+    results = evidence.results
     assert results.folder
+    with _keeping_edits(results.store, results.folder, problems):
+        write_detections_and_files(evidence, results.folder)
+        path = results.folder / RANKING
+        if top := results.settings.top:
+            rows = ranking_rows(ranked(evidence, priors, top, results.stream_files()))
+            write_csv(path, RANKING_COLUMNS, rows)
+        else:
+            with explaining_writes(path, path):
+                path.unlink(missing_ok=True)  # It would be out of date.
+
+
+def rewrite_tables(evidence: Evidence) -> list[str]:
+    """After verdicts, thresholds or scores have changed without a run. Returns what the user should know."""
+    results, problems = evidence.results, list[str]()
+    if not results.folder:
+        return problems
     try:
-        with locked(results.folder), keeping_edits(results.store, results.folder, problems):
-            write_tables(evidence, results.folder)
-    except WriteError as error:
-        problems.append(f"The tables in {results.folder} still show the earlier scores. {error}.")
+        with locked(results.folder):
+            write_tables(evidence, ContextPriors(results.card, results.model), problems)
+    except (BirdidError, OSError) as error:
+        problems.append(f"The tables in {results.folder} are not up to date. {error}.")
     return problems
 
 

@@ -49,7 +49,7 @@ def file_row(results: Results, file: SurveyFile) -> tuple:
     )
 
 
-def write_tables(evidence: Evidence, folder: Path) -> None:
+def write_detections_and_files(evidence: Evidence, folder: Path) -> None:
     results = evidence.results
     with (
         open_csv(folder / FILES, FILE_COLUMNS) as account,

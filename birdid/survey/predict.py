@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from birdid.evidence.rule import Evidence
-from birdid.files import WriteError, explaining_writes, fingerprint
+from birdid.files import WriteError, fingerprint
 from birdid.inference.runner import Runner, ScoreOptions
 from birdid.progress import Progress, no_progress
 from birdid.store.context_priors import ContextPriors
@@ -28,11 +28,10 @@ from birdid.store.species_index import update_index
 from birdid.survey import outputs
 from birdid.survey.analysis import analyse_all, storable_metadata
 from birdid.survey.backfill import embed_again
-from birdid.survey.folder import continued, keeping_edits, reserved
+from birdid.survey.folder import continued, reserved, write_tables
 from birdid.survey.plan import Plan, RunCounts, make_plan
-from birdid.survey.ranking import RANKING_COLUMNS, Ranked, ranked, ranking_rows
+from birdid.survey.ranking import Ranked, ranked
 from birdid.survey.request import Inputs, PredictOptions, Request, prepare
-from birdid.tables.writing import write_csv
 from birdid.wording import counted
 
 _MANY_FILES = 50
@@ -123,7 +122,7 @@ def predict(
             update_index(store)
             prediction.problems += prediction.evidence.caveats()
             prediction.evidence.update_thresholds()
-            _write_tables(prediction, request.folder)
+            _write_tables(prediction)
     return prediction
 
 
@@ -248,15 +247,8 @@ def _settle(prediction: Prediction) -> None:
         state.unfinished = False
 
 
-def _write_tables(prediction: Prediction, folder: Path) -> None:
+def _write_tables(prediction: Prediction) -> None:
     try:
-        with keeping_edits(prediction.store, folder, prediction.problems):
-            outputs.write_tables(prediction.evidence, folder)
-            ranking = folder / outputs.RANKING
-            if top := prediction.settings.top:
-                write_csv(ranking, RANKING_COLUMNS, ranking_rows(prediction.ranked(top)))
-            else:
-                with explaining_writes(ranking, ranking):
-                    ranking.unlink(missing_ok=True)  # It would be out of date.
+        write_tables(prediction.evidence, prediction.priors, prediction.problems)
     except WriteError as error:
         raise WriteError(f"{error}. The scores are kept, so the same command needs no new analysis") from None

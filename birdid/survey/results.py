@@ -62,6 +62,7 @@ class Survey:
         self, evidence: Evidence, cleanup: ExitStack, run: predicting.Prediction | None = None
     ) -> None:
         self._opened, self._cleanup, self._is_closed = evidence, cleanup, False
+        self._has_new_labels = False
         self._version = evidence.results.store.data_version()
         self.folder: Path | None = evidence.results.folder
         self.card: Card = evidence.results.card
@@ -76,6 +77,8 @@ class Survey:
         self.close()
 
     def close(self) -> None:
+        if self._has_new_labels and not self._is_closed:
+            self.problems += rewrite_tables(self._evidence)
         self._is_closed = True
         self._cleanup.close()
 
@@ -217,6 +220,7 @@ class Survey:
 
         source = Path(table) if isinstance(table, str | os.PathLike) else open_source(table, "labels")
         summary = import_labels(self._evidence, [source], reviewer or self._opened.reviewer)
+        self._has_new_labels |= summary.added > 0
         self._opened.update_thresholds()
         if summary.problems:
             raise BirdidError(f"{listed(summary.problems, 10)}. Labels that were saved: {summary.added:,}")

@@ -174,3 +174,9 @@ def test_a_row_that_cannot_be_taken_is_named_and_the_others_are_kept(take, row, 
     outcome, labels = take("queue.csv", text, code=1)
     assert ("queue.csv, row 2" in outcome.err, message in outcome.err) == (True, True), outcome.err
     assert labels == [("fen/dawn.wav", 0, BLACKBIRD, "right")]
+
+
+def test_imported_verdicts_reach_the_folder_s_own_tables(heard, take):
+    take("said.csv", "file,start_s,end_s,scientific_name,verdict\noak/dawn.wav,6,9,Parus major,n\n")
+    rows = read_csv(heard.folder / "detections.csv")
+    assert [row["site"] for row in rows if row["scientific_name"] == "Parus major"] == ["Fen"]

@@ -100,7 +100,7 @@ def test_a_table_that_is_open_in_excel_or_a_full_cache_does_not_stop_it(nights, 
     monkeypatch.setattr("birdid.files.move_over", refuse)
     learned = cli("learn", nights.results)
     assert learned.code == 0
-    assert "still show the earlier scores" in learned.err and "Rescored 1 species" in learned.err
+    assert "are not up to date" in learned.err and "Rescored 1 species" in learned.err
 
 
 def test_rejections_alone_teach_and_raise_nothing(nights, cli):
