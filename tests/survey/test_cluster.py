@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -57,12 +58,14 @@ class Fatal(distributed.WorkerPlugin):
     def setup(self, worker):
         from birdid.inference import pipeline
 
-        self.open_audio = pipeline.open_audio
+        self.open_audio, began = pipeline.open_audio, time.monotonic()
 
         def open_audio(path):
             if path.endswith(self.file_name) and not (self.mark and self.mark.exists()):
                 if self.mark:
                     self.mark.touch()
+                # A worker that dies while it is still starting is not started again.
+                time.sleep(max(began + 2 - time.monotonic(), 0))
                 os._exit(1)
             return self.open_audio(path)
 
@@ -78,7 +81,7 @@ class Fatal(distributed.WorkerPlugin):
 def kill_on(cluster):
     with distributed.Client(cluster, set_as_default=False) as client:
         yield lambda *arguments: client.register_plugin(Fatal(*arguments))
-        client.wait_for_workers(2)
+        client.wait_for_workers(1)
         client.unregister_worker_plugin(Fatal.name)
 
 
