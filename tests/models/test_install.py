@@ -286,6 +286,6 @@ def test_add_use_list_and_remove(cli, tmp_path):
 
 
 def test_a_label_file_may_have_a_heading(cli, tmp_path):
-    labels = json.dumps(["name", *PERCH_LABELS[1:5]])
+    labels = json.dumps(["name", *PERCH_LABELS[1:4], "Car"])
     assert add(cli, tmp_path, classifier(probabilities=False), labels=labels).code == 0
     assert [one.kind for one in catalog.load("mine").card.species] == [*["wildlife"] * 3, "noise"]

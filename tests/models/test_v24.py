@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -160,7 +161,9 @@ def test_install_downloads_the_makers_archive(cli, publish, birdnet_files):
     assert "Turdus merula,Amsel" in may
     assert "Apus apus" in may
     assert "Cardinalis cardinalis" not in may
-    assert "Delichon urbicum" not in cli("species", "--lat", 60, "--lon", 10, "--date", "2026-01-15").out
+    january = cli("species", "--lat", 52.1, "--lon", 4.5, "--date", "2026-01-15").out
+    assert not re.search("Apus apus,.*False", january)
+    assert re.search("Strix aluco,.*True", may)
 
 
 @pytest.mark.parametrize(
@@ -208,4 +211,4 @@ def test_a_damaged_source_installs_nothing(cli, birdnet_files, tmp_path, name, d
     code, _, err = cli("models", "install", "birdnet-2.4", "--from", tmp_path)
     assert code == 1
     assert cause in err
-    assert not list(catalog.models_folder().iterdir())
+    assert not list(catalog.home().rglob("*.onnx*"))
