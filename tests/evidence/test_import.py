@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from birdid.evidence import queues
+from birdid.evidence.rule import open_evidence
 from birdid.taxonomy.species import HUMAN_SPEECH
 from tests.evidence.conftest import ROBIN, read_csv, statuses
 from tests.tones import BLACKBIRD, GREAT_TIT, tone
@@ -21,7 +22,7 @@ def heard(survey):
 
 
 @pytest.fixture
-def take(heard, cli, evidence_of):
+def take(heard, cli):
     """Imports a file with this text, and returns the outcome and the labels that then stand."""
 
     def run(name, text=None, *options, code=0):
@@ -31,7 +32,8 @@ def take(heard, cli, evidence_of):
             path.write_bytes(text if isinstance(text, bytes) else text.encode())
         outcome = cli("import", heard.folder, path, *options)
         assert outcome.code == code, outcome.err
-        labels = evidence_of(heard).labels()
+        with open_evidence(heard.folder) as evidence:
+            labels = evidence.labels()
         return outcome, sorted((one.recording_id, one.start_s, one.species, one.verdict) for one in labels)
 
     return run

@@ -2,7 +2,6 @@ import base64
 import datetime
 import io
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -287,7 +286,7 @@ def test_sunrise_tells_only_the_nearest_degree(survey, report):
 
 def test_files_on_two_disks_show_no_full_path(survey, report):
     for path in ("/media/anna/card/wood/a.wav", "/home/anna/birds/yard/a.wav"):
-        survey.add(path, THREE, status="partial", reason=f"{Path(path).absolute()} is cut off")
+        survey.add(path, THREE, status="partial", reason=f"{survey.root / path} is cut off")
     html = report(survey, "--clips", "0")
     assert "anna" not in html
     assert "wood/a.wav damaged wood/a.wav is cut off" in text_of(html)
