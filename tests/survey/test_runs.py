@@ -123,7 +123,7 @@ def test_threshold_species_and_sites_need_no_new_inference(season, analysed):
 def test_a_forgotten_site_table_is_pointed_out(season):
     season.add("A/a.wav")
     season.run(*season.sites("site,lat,lon\nA,40,75\n"))
-    assert "repeat --sites" in season.run().err
+    assert "now lack it: 1" in season.run("--timezone", "UTC").err
 
 
 @pytest.mark.parametrize("change", [("--overlap", 1), ("--channel", "mix"), ("--min-confidence", 0.001), ()])
@@ -152,7 +152,7 @@ def test_notes_in_a_table_outlive_a_rerun(season):
     for number in (1, 2):
         (season.results / "detections.csv").write_text(f"my notes {number}")
         assert f"detections.edited-{number}.csv" in season.run().err
-    assert "edited" not in season.run("--lat", 52, "--lon", 4).err + season.run().err
+    assert "edited" not in season.run("--top", 1).err + season.run().err
     mine = {"detections.edited-1.csv": b"my notes 1", "detections.edited-2.csv": b"my notes 2"}
     assert season.tables() == written | mine
 
