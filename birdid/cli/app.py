@@ -1,6 +1,7 @@
 """The entry point: finds the command, and turns failures into messages and exit codes."""
 
 import atexit
+import errno
 import gc
 import importlib
 import io
@@ -105,6 +106,10 @@ def main(arguments: list[str] | None = None) -> None:
     except BirdidError as error:
         _fail(str(error), 2 if isinstance(error, UsageError) else 1)
     except OSError as error:
+        if os.name == "nt" and error.errno == errno.EINVAL and not error.filename:
+            # Windows' word for a pipe whose reader has left. The flush at the exit would meet it again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except ModuleNotFoundError as error:
         if error.name not in TRAINING_PACKAGES:

@@ -129,7 +129,8 @@ def _workbook(path: Path) -> TableSource:
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
         ]
-        sheets = {name: cells for name in names if (cells := _sheet_cells(book.get_sheet_by_name(name)))}
+        opened = {name: book.get_sheet_by_name(name, load_merged_cells=True) for name in names}
+        sheets = {name: cells for name, sheet in opened.items() if (cells := _sheet_cells(sheet))}
     except CalamineError as error:
         raise BirdidError(f"{path}: not a workbook that birdid can read ({error}); save it as CSV") from None
     grids = [Grid(path, cells, sheet=name if len(sheets) > 1 else "") for name, cells in sheets.items()]

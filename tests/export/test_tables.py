@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from arro3.io import read_parquet
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -97,7 +96,9 @@ def test_csv_for_excel(survey):
 def test_parquet_keeps_types_and_text(survey):
     survey.add("a.wav", [(0, BLACKBIRD, 0.5), (3, CARDINAL, 0.75)], site="=1+1")
     survey.export("parquet", "--with-unexpected")
-    table = read_parquet(str(survey.out / "birdid_detections.parquet")).read_all()
+    table = (
+        pytest.importorskip("arro3.io").read_parquet(str(survey.out / "birdid_detections.parquet")).read_all()
+    )
     columns = [table[name].to_pylist() for name in ("confidence", "unexpected", "site", "latitude")]
     assert columns == [[0.5, 0.75], [False, True], ["=1+1"] * 2, [None] * 2]
 

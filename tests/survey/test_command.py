@@ -65,7 +65,7 @@ def test_a_reader_that_leaves_early_causes_no_traceback(chorus):
 def test_a_short_run_imports_nothing_heavy(chorus):
     err = chorus.start(env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).communicate()[1]
     imported = {line.rpartition("|")[2].strip() for line in err.splitlines()}
-    assert "onnxruntime" in imported
+    assert "onnxruntime.capi" in imported
     assert not imported & {"onnx", "av", "soundfile", "distributed", "torch"}
 
 
