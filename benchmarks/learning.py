@@ -1,6 +1,6 @@
 """What search, `learn` and `train --base` gain, on recordings that were not learned from.
 
-python benchmarks/learning.py WORK_FOLDER [--model birdnet-2.4] [--parts search curve passive frogs base]
+python benchmarks/learning.py WORK_FOLDER [--model birdnet-2.4] [--parts search curve unnamed ...]
 
 Verdicts are answered from the data sets' own labels. Each part takes up to two minutes on one core.
 """
@@ -36,7 +36,7 @@ from birdid.store.reader import open_results
 from birdid.taxonomy.names import NameIndex, identify
 from birdid.taxonomy.species import Species
 from birdid.training.transfer.learn import fit_survey
-from birdid.training.transfer.questions import Questions
+from birdid.training.transfer.questions import Questions, species_to_ask
 from birdid.training.transfer.train_base import train_base
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -107,9 +107,11 @@ class HeldOut:
         """(segment, species): the confidence of the best window."""
         confidence = self._own.copy()
         if heads and heads.species:
-            columns = [self._species.index(one) for one in heads.species]
-            stored = np.where(self._own >= heads.readout.floor, self._own, 0)
-            confidence[:, columns] = heads.confidence(*self._vectors, stored[:, columns])
+            scored = np.array([one in self._species for one in heads.species])
+            columns = [self._species.index(one) for one in heads.species if one in self._species]
+            stored = np.zeros((len(self._own), len(scored)), np.float32)
+            stored[:, scored] = np.where(self._own >= heads.readout.floor, self._own, 0)[:, columns]
+            confidence[:, columns] = heads.confidence(*self._vectors, stored)[:, scored]
         return np.maximum.reduceat(confidence, self._firsts)
 
 
@@ -199,7 +201,7 @@ def curve(bench: Bench) -> Rows:
     files, birdless = (
         HeldOut(bench.model, some, species) for some in (paths, find_audio([DATA / "birdless"]))
     )
-    fold_of = np.random.default_rng(2027).permutation(len(paths)) % FOLDS
+    fold_of = file_folds(paths)
     scores = {step: files.best() for step in (0, *steps)}
     threshold = bench.model.card.min_confidence
     alarms = {0: [np.sum(birdless.best() >= threshold)]} | {step: [] for step in steps}
@@ -213,6 +215,26 @@ def curve(bench: Bench) -> Rows:
     for step, score in scores.items():
         figures = f"{outcome(score, present, bench.model)}; on `birdless` {np.mean(alarms[step]):.1f}"
         yield f"`nips4b`, {len(species)} species, {step} verdicts each", figures
+
+
+def unnamed(bench: Bench) -> Rows:
+    """As `curve`, but birdid chooses the species too, as it does for a pack without `--species`."""
+    truth, paths = nips4b_truth(bench), np.array(find_audio([DATA / "nips4b"]))
+    species = [one for one in truth.species if one in bench.model.card.species]
+    files, fold_of = HeldOut(bench.model, paths, species), file_folds(paths)
+    scores = files.best()
+    for fold in range(FOLDS):
+        with open_evidence(bench.season(paths[fold_of != fold])) as evidence:
+            for _ in range(20 // ROUND):
+                found, suspected = species_to_ask(evidence)
+                review(evidence, truth, [*found, *suspected], ROUND)
+            scores[fold_of == fold] = files.best(bench.fitted(evidence))[fold_of == fold]
+    figures = outcome(scores, truth.by_file(paths, species), bench.model)
+    yield "`nips4b`, four rounds with no species named", figures
+
+
+def file_folds(paths: np.ndarray) -> np.ndarray:
+    return np.random.default_rng(2027).permutation(len(paths)) % FOLDS
 
 
 def passive(bench: Bench) -> Rows:
@@ -344,7 +366,8 @@ def base(bench: Bench) -> Rows:
 
 
 def main() -> None:
-    parts = {"search": searching, "curve": curve, "passive": passive, "frogs": frogs, "base": base}
+    parts = {"search": searching, "curve": curve, "unnamed": unnamed}
+    parts |= {"passive": passive, "frogs": frogs, "base": base}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("--model", default="birdnet-2.4")

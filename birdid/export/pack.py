@@ -33,6 +33,7 @@ MOST_CLIPS = 20_000
 _CLIPS_FOLDER = "clips"
 _SPARE = 3
 """So many candidates are taken for each clip, as some will hold speech or be unreadable."""
+_CLIPS_OF_A_SUSPECT = 5
 
 
 class Purpose(NamedTuple):
@@ -53,15 +54,14 @@ def _to_calibrate(job: Job, most: int | None) -> Iterator[list[Detection]]:
 
 
 def _to_learn(job: Job, most: int | None) -> Iterator[list[Detection]]:
-    from birdid.training.transfer.questions import Questions
+    from birdid.training.transfer.questions import Questions, species_to_ask
 
     questions = Questions(job.evidence, job.only._replace(species=None))
-    labelled = {
-        label.species.scientific_name: label.species for label in job.evidence.presence() if label.heard
-    }
-    wildlife = [species for species in labelled.values() if species.kind == "wildlife"]
-    for species in job.only.species or dict.fromkeys([*_species(job), *wildlife]):
-        yield queues.windows(job.evidence, species, questions.next(species, most or MOST_CLIPS))
+    found, suspected = (job.only.species, []) if job.only.species else species_to_ask(job.evidence, job.only)
+    most = most or MOST_CLIPS
+    counts = dict.fromkeys(found, most) | dict.fromkeys(suspected, min(most, _CLIPS_OF_A_SUSPECT))
+    for species, count in counts.items():
+        yield queues.windows(job.evidence, species, questions.next(species, count))
 
 
 def _to_settle(job: Job, most: int | None) -> Iterator[list[Detection]]:

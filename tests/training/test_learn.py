@@ -231,6 +231,20 @@ def test_questions_follow_the_verdicts_far_under_the_threshold(nights, monkeypat
     assert not asked & passed
 
 
+def test_a_pack_also_asks_about_species_under_the_threshold(nights, cli, tmp_path):
+    def asked(name, *options):
+        cli("export", nights.results, "--format", "queue", "--for", "learn", "-o", tmp_path / name, *options)
+        rows = csv.DictReader((tmp_path / name / "queue.csv").read_text("utf-8-sig").splitlines())
+        return [row["scientific_name"] for row in rows]
+
+    undetected = "--per-species", "8", "--min-confidence", "1"
+    assert asked("first", *undetected).count(GREAT_TIT.scientific_name) == 5
+    label(nights, "frog", GREAT_TIT, "wrong")
+    assert GREAT_TIT.scientific_name in asked("second", *undetected)
+    label(nights, "dialect", GREAT_TIT, "wrong")
+    assert set(asked("third", *undetected)) == {BLACKBIRD.scientific_name}
+
+
 def test_what_is_missing_is_explained(nights, cli, tmp_path):
     outcome = cli("learn", nights.results)
     assert (outcome.code, f"birdid review {nights.results}" in outcome.err) == (1, True)

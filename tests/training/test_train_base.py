@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from birdid.audio.find import find_audio
 from birdid.datasets.dataset import read_dataset
-from birdid.datasets.recording import Dataset
+from birdid.datasets.recording import Dataset, Recording
 from birdid.inference import pipeline
 from birdid.inference.scorer import Scorer
 from birdid.models.builder import Builder
@@ -20,7 +20,8 @@ from birdid.models.file import write_model
 from birdid.models.model import Model
 from birdid.models.prior import is_expected
 from birdid.tables.time_and_place import Metadata
-from birdid.training.transfer.train_base import train_base
+from birdid.training.transfer.fit import ABSENT, PRESENT, UNKNOWN
+from birdid.training.transfer.train_base import ClassMap, train_base
 from tests.birdnet import birdnet, birdnet_files  # noqa: F401
 from tests.tones import BLACKBIRD, GREAT_TIT, HERTZ, tone_model
 
@@ -119,6 +120,16 @@ def test_timed_labels(run, tmp_path):
     (tmp_path / "labels.csv").write_text("".join(["file,start_s,end_s,species\n", *rows]))
     model, _, _ = run(tmp_path / "dawn.wav", "--annotations", tmp_path / "labels.csv")
     assert (heard(model, WREN_HZ), heard(model, 0)) == (["Troglodytes troglodytes"], [])
+
+
+def test_a_verdict_says_nothing_of_the_other_species(base):
+    recordings = [
+        Recording(path=None, species=BLACKBIRD, judged=(BLACKBIRD,)),
+        Recording(path=None, species=None, judged=(GREAT_TIT,)),
+        Recording(path=None, species=GREAT_TIT),
+    ]
+    truth = ClassMap(recordings, base.card).truth(recordings)
+    assert truth.tolist() == [[PRESENT, UNKNOWN], [UNKNOWN, ABSENT], [ABSENT, PRESENT]]
 
 
 def test_the_data_sets_own_valid_split_is_not_learned_from(run, tmp_path):

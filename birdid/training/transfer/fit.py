@@ -36,6 +36,7 @@ _NEW_CHANCE_SHIFT = 0.65
 _SUPPORT_RANGE = (5.5, 10.0)
 _SUPPORT_DEVIATIONS = 9.0
 _SUPPORT_OVER_NOISE = 1.0
+_CHANCE_MISTAKES = 1
 
 
 class LabelledWindows(NamedTuple):
@@ -186,10 +187,12 @@ def _ridge(rows: np.ndarray, targets: np.ndarray, certainty: np.ndarray) -> np.n
 
 
 def _is_worse(before: Tested, after: Tested) -> bool:
-    """More mistakes, and no better ranking.
+    """More mistakes than chance explains, and no better ranking.
 
     The ranking alone cannot tell: the windows that were asked about are those that the model scored best,
     or that looked most like the right ones, so it tends to fall even where learning helps.
     """
-    more_mistakes = after.false_alarms - after.found > before.false_alarms - before.found
-    return more_mistakes and (after.average_precision or 0) <= (before.average_precision or 0)
+    added_mistakes = (after.false_alarms - before.false_alarms) + (before.found - after.found)
+    return added_mistakes > _CHANCE_MISTAKES and (after.average_precision or 0) <= (
+        before.average_precision or 0
+    )

@@ -1,4 +1,4 @@
-"""Choosing the windows whose verdicts would teach most."""
+"""Choosing the species and windows whose verdicts would teach most."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -16,6 +16,7 @@ from birdid.evidence.survey_windows import SurveyWindows
 from birdid.models.logits import sigmoid
 from birdid.store.embedding_file import EmbeddingBlock
 from birdid.store.learned import Readout, project
+from birdid.store.reader import Results
 from birdid.store.records import EVERYTHING, Filter
 from birdid.taxonomy.names import call_type_of
 from birdid.taxonomy.species import Species
@@ -33,6 +34,36 @@ _BOUT_PENALTY = 0.05
 _CANDIDATES = 8192
 _SPECIES_KEPT = 4
 _RESCAN_AFTER = 5
+_SUSPECTED_FOR_EACH_DETECTED = 2
+_GIVE_UP_AFTER = 10
+"""With so many wrong labels and no right one, a suspected species makes way for the next."""
+
+
+def species_to_ask(evidence: Evidence, only: Filter = EVERYTHING) -> tuple[list[Species], list[Species]]:
+    """Those that were heard or have detections left to judge, and those that are only suspected.
+
+    The second have most to gain, as the model misses them, but most of them are not there.
+    """
+    labels = [one for one in evidence.presence() if one.species.kind == "wildlife"]
+    heard = {one.species for one in labels if one.verdict == "right"}
+    wrong = Counter(one.species for one in labels if one.verdict == "wrong")
+    detected = {cell.species for cell in evidence.cells(only) if cell.unjudged}
+    found = heard | {one for one in detected if one.scientific_name in evidence.results.species_index}
+    passed = found | {one for one, count in wrong.items() if count >= _GIVE_UP_AFTER}
+    return sorted(found, key=lambda one: one.name.casefold()), _suspected(evidence.results, only, passed)
+
+
+def _suspected(results: Results, only: Filter, passed: Collection[Species]) -> list[Species]:
+    """The expected species whose stored scores add up to most, also those far under the threshold."""
+    cutoffs = results.cutoffs(only)
+    total, is_detected = np.zeros(len(cutoffs)), np.zeros(len(cutoffs), bool)
+    for _, rows in results.batches(only._replace(unexpected=False), cutoffs=np.zeros(len(cutoffs))):
+        total += np.bincount(rows["species"], rows["confidence"], len(total))
+        is_detected[rows["species"][rows["confidence"] >= cutoffs[rows["species"]]]] = True
+    total = total[: len(results.card.species)]
+    ranked = [results.species[index] for index in np.argsort(-total)[: np.count_nonzero(total)]]
+    most = _SUSPECTED_FOR_EACH_DETECTED * max(is_detected.sum(), 1)
+    return [one for one in ranked if one not in passed][:most]
 
 
 class _Candidates(NamedTuple):

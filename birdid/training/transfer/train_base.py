@@ -77,9 +77,15 @@ class ClassMap:
         return [f"Learned as a new species, but check the name: {self._index.explain(one)}" for one in near]
 
     def truth(self, recordings: Sequence[Recording]) -> np.ndarray:
-        """A timed label is sure. A whole recording's background species may be too faint to learn from."""
+        """A timed label is sure. A whole recording's background species may be too faint to learn from.
+
+        A verdict says nothing of the other species in its window.
+        """
         truth = np.full((len(recordings), len(self.species)), ABSENT, np.float32)
         for row, one in zip(truth, recordings, strict=True):
+            if one.judged:
+                judged = set(map(self._named, one.judged))
+                row[[species not in judged for species in self.species]] = UNKNOWN
             for group in one.unidentified:
                 row[[could_be(group, species) for species in self.species]] = UNKNOWN
             behind = UNKNOWN if one.end_s is None else PRESENT
