@@ -2,8 +2,8 @@
 
     python benchmarks/bundled.py ../shared/data WORK_FOLDER/all.csv [--model FILE] [--voices FILE ...]
 
-The manifest is the one that scripts/build_bundled.py writes. The calibration and the threshold were fitted
-on `valid`, so figures on `valid` that depend on them are cross-validated: fitted again without each fold.
+The manifest is the one that scripts/build_bundled.py writes. The calibration was fitted on `valid`, so
+figures on `valid` that depend on it are cross-validated: it is fitted again without each fold.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from birdid.models.card import Calibration
 from birdid.models.logits import confidence
 from birdid.parallel import in_order
 from birdid.taxonomy.species import HUMAN_SPEECH
-from birdid.training.calibration import choose_threshold, fit_calibration
+from birdid.training.calibration import fit_calibration
 from birdid.training.sampling.noise import unit_level
 from birdid.training.sampling.training_set import BACKGROUND, FOREGROUND, TrainingSet
 
@@ -63,10 +63,9 @@ def cross_validated(model, recordings):
         others = np.flatnonzero(fold_of != fold)
         fitting = [logits[row] for row in others]
         calibration = fit_calibration(fitting, targets[others], Calibration())
-        threshold = choose_threshold(fitting, targets[others], calibration, noises=0)
         for row in np.flatnonzero(fold_of == fold):
             best[row] = confidence(logits[row], calibration).max(axis=0)
-            detected[row] = best[row] >= threshold
+            detected[row] = best[row] >= model.card.min_confidence
     known = (targets == FOREGROUND).any(axis=1)
     print("known species named:", share(detected[targets == FOREGROUND]))
     print("known species with an unlisted name too:", share((detected & (targets == 0))[known].any(axis=1)))
@@ -150,7 +149,9 @@ def main():
     parser.add_argument("data", type=Path)
     parser.add_argument("manifest", type=Path)
     parser.add_argument("--model", default="birdid-mini")
-    parser.add_argument("--voices", type=Path, nargs="*", default=[], help="recordings of real speech")
+    parser.add_argument(
+        "--voices", type=Path, nargs="*", default=[], help="real speech, to measure the screen"
+    )
     options = parser.parse_args()
     model, recordings = birdid.load(options.model), read_dataset(options.manifest).recordings
     print("threshold", model.card.min_confidence, model.card.calibration)
@@ -159,7 +160,8 @@ def main():
     ranking(evaluations)
     cross_validated(model, recordings)
     false_alarms(model, recordings, options.data)
-    speech_screen(model, recordings, options.voices)
+    if options.voices:
+        speech_screen(model, recordings, options.voices)
     soundscapes(model, options.data)
     species_table(model, recordings, evaluations[False].results[0])
 

@@ -4,7 +4,7 @@
 
 It trains version 1, weights/birdid-mini-1.onnx, further with the default recipe. Needs the `train` extra and
 what synthesise_speech.py needs. After a kill, the same command resumes. In WORK_FOLDER/all.csv, `valid` sets
-the calibration and the threshold. Training never touches `test`.
+the calibration. Training never touches `test`.
 """
 
 import csv
@@ -24,7 +24,9 @@ from birdid.taxonomy.species import HUMAN_SPEECH
 
 WEIGHTS = Path(__file__).resolve().parents[1] / "weights"
 SPLIT_OF_FOLD = ["train", "train", "train", "valid", "test"]
-UPDATES = 7000
+CHANGES = ["epochs=0", "updates=7302", "start_share=0.35"]
+THRESHOLD = 0.4
+"""Under the least that `train` sets. On `valid` it names more birds, with hardly more false alarms."""
 
 
 def rows_of(table):
@@ -76,6 +78,7 @@ def publish(trained):
         model.card,
         name=BUNDLED,
         version="2",
+        min_confidence=THRESHOLD,
         description="A small model of 129 birds from Europe, the Americas and Asia, and human speech",
         license="CC BY-NC-SA 4.0",
     )
@@ -92,8 +95,8 @@ def main(data, work):
         python(Path(__file__).with_name("synthesise_speech.py"), work / "speech")
         write_manifest(manifest, gather(data, work / "speech"))
     if not trained.exists():
-        options = ["--from", WEIGHTS / f"{BUNDLED}-1.onnx", "--seed=1", "--set=epochs=0"]
-        python("-m", "birdid", "train", manifest, "-o", trained, *options, f"--set=updates={UPDATES}")
+        start = ["--from", WEIGHTS / f"{BUNDLED}-1.onnx", "--seed=1"]
+        python("-m", "birdid", "train", manifest, "-o", trained, *start, *(f"--set={one}" for one in CHANGES))
     publish(trained)
     write_credits(data)
 

@@ -116,7 +116,7 @@ class Survey:
 @pytest.fixture
 def survey_of(tmp_path, cli, monkeypatch):
     # What the real bundled model makes of pure tones changes with each training.
-    monkeypatch.setattr(catalog, "BUNDLED", str(tone_model(tmp_path / "listener.onnx")))
+    monkeypatch.setattr(catalog, "SPEECH_MODEL", str(tone_model(tmp_path / "listener.onnx")))
     made = []
 
     def make(*species):

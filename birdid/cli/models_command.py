@@ -44,7 +44,7 @@ def _listing(name: str) -> tuple[str, ...]:
     if published:
         tested = "yes" if published.tested else "stand-in only"
     else:
-        tested = "yes" if name == catalog.BUNDLED else "no"
+        tested = "yes" if name in (catalog.BUNDLED, catalog.SPEECH_MODEL) else "no"
     if published and not catalog.named(name):
         size = f"{published.megabytes} MB to fetch"
         return (

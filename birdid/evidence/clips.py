@@ -19,7 +19,7 @@ from birdid.taxonomy.species import Species
 SPEECH_CONFIDENCE = 0.1
 """Lower than for a detection: withholding a clip costs little, and publishing a conversation a lot."""
 _SPEECH_LOGIT = -1.0
-"""For the bundled model. Its confidence would not do, since a loud bird lowers that of every other class."""
+"""For `SPEECH_MODEL`. Its confidence would not do, since a loud bird lowers that of every other class."""
 
 
 class Clip(NamedTuple):
@@ -97,7 +97,7 @@ def _voice_classes(species: tuple[Species, ...]) -> list[int]:
 def _bundled_model(results_model: str) -> Model:
     problem = f"clips cannot be screened for human speech: {results_model} has no class for voices, and"
     try:
-        model = catalog.load(catalog.BUNDLED)
+        model = catalog.load(catalog.SPEECH_MODEL)
     except BirdidError as error:
         raise BirdidError(f"{problem} the bundled model does not open ({error})") from None
     if not _voice_classes(model.card.species):

@@ -11,6 +11,8 @@ from birdid.models.graph import Device
 from birdid.models.model import Model
 
 BUNDLED = "birdid-mini"
+SPEECH_MODEL = "birdid-mini-1"
+"""The bundled model's first version, which is the better at hearing voices."""
 WORLDWIDE = ("birdnet-2.4", "birdnet-3.0", "perch-2")
 """In the order in which one becomes the default."""
 

@@ -127,7 +127,7 @@ def _path(name: str) -> Path:
 def _free_path(name: str, replace: bool) -> Path:
     if not re.fullmatch(r"\w[\w.+ -]{0,79}(?<![. ])", name):
         raise UsageError(f"'{name}' cannot name a model: use letters, digits, dots and dashes, with `name=`")
-    if name.lower() in (catalog.BUNDLED, *PUBLISHED):
+    if name.lower() in (catalog.BUNDLED, catalog.SPEECH_MODEL, *PUBLISHED):
         raise UsageError(f"the name {name} is reserved: choose another with `name=`")
     if (taken := catalog.named(name)) and not replace:
         raise UsageError(f"a model named {name} is installed: choose another `name=`, or add `replace=`")

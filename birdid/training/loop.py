@@ -24,6 +24,7 @@ from birdid.training.tasks import TrainingTask
 from birdid.training.validation import Validation
 
 CHECKPOINT_EVERY_S = 30
+_NORM_BATCHES = 24
 FEWEST_UPDATES = 300
 """However few the recordings, a run of so many epochs takes at least this many updates."""
 
@@ -77,6 +78,7 @@ class TrainingLoop:
         self._sampler, self._recipe, self._device, self._seed = sampler, recipe, device, seed
         self._optimizer = make_optimizer(network, recipe)
         self._bfloat16 = _has_fast_bfloat16(device)
+        self._start = [weight.detach().clone() for weight in network.parameters() if recipe.start_share]
         self._plateau = Plateau()
         self.state = LoopState()
         self._updates = recipe.updates
@@ -158,6 +160,20 @@ class TrainingLoop:
         self._optimizer.load_state_dict(saved["optimizer"])
         self._plateau, self.state = Plateau(**saved["plateau"]), LoopState(**saved["loop"])
 
+    @torch.no_grad()
+    def _average_with_start(self) -> None:
+        """Networks of one origin average well, and often beat both. Batch norm must then be measured anew."""
+        for weight, start in zip(self._network.parameters(), self._start, strict=True):
+            weight.lerp_(start, self._recipe.start_share)
+        self._network.eval()
+        for layer in self._network.modules():
+            if isinstance(layer, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
+                layer.reset_running_stats()
+                layer.momentum = None  # a plain mean over the batches
+                layer.train()
+        for update in range(_NORM_BATCHES):
+            self._logits(self._network, self._draw(update))
+
     def _done(self, limit_s: float) -> float:
         state = self.state
         if self._plateau.drops >= self._recipe.drops:
@@ -197,5 +213,8 @@ class TrainingLoop:
         result = result or self._check(observer)
         if self._plateau.misses or self._plateau.drops:
             self._plateau.roll_back(self._network, self._optimizer)
+            result = self.validate()
+        if recipe.start_share:
+            self._average_with_start()
             result = self.validate()
         return result

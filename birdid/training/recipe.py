@@ -77,6 +77,7 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     loss: Literal["softmax", "detection"] = "softmax"
     targets: Literal["fg", "fg-bg"] = "fg"
     born_again: bool = False
+    start_share: Share = 0.0
 
     batch_size: Annotated[int, msgspec.Meta(ge=2)] = 16
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"

@@ -39,6 +39,8 @@ class TrainingTask(NamedTuple):
 
 
 def check_sources(recipe: Recipe, sources: Sequence[Model]) -> None:
+    if recipe.start_share and (recipe.born_again or not sources):
+        raise UsageError("start_share needs a model to train further: `start_from=earlier.onnx`")
     if recipe.network == "joint":
         if len(sources) > 2 or not (
             any(m.card.audio for m in sources) and any(m.card.place for m in sources)

@@ -21,7 +21,9 @@ def starts(survey):
 @pytest.fixture
 def bundle(tmp_path, monkeypatch):
     def make(*species):
-        monkeypatch.setattr(catalog, "BUNDLED", str(tone_model(tmp_path / "bundled.onnx", species=species)))
+        monkeypatch.setattr(
+            catalog, "SPEECH_MODEL", str(tone_model(tmp_path / "bundled.onnx", species=species))
+        )
 
     return make
 

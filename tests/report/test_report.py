@@ -214,7 +214,7 @@ def test_without_a_voice_class_the_bundled_model_screens_or_no_clip_is_shown(
     survey_of, report, tmp_path, monkeypatch, voices, code, starts
 ):
     monkeypatch.setattr(
-        catalog, "BUNDLED", str(tone_model(tmp_path / "b.onnx", species=(BLACKBIRD, *voices)))
+        catalog, "SPEECH_MODEL", str(tone_model(tmp_path / "b.onnx", species=(BLACKBIRD, *voices)))
     )
     survey = survey_of(BLACKBIRD)
     survey.add("a.wav", THREE, samples=SONG + tone(HUMAN_SPEECH, 9, start_s=4, end_s=5))

@@ -163,6 +163,16 @@ def weights(path):
     )
 
 
+def test_the_final_weights_can_be_averaged_with_the_starting_ones(tiny_model, manifest, tmp_path):
+    earlier = tiny_model("default")
+    for share in (0, 0.25):
+        recipe = load_recipe(**SMALL | SMALL_DEFAULT | {"updates": 5, "start_share": share})
+        train(manifest, tmp_path / f"{share}.onnx", recipe, start_from=[earlier])
+    start, end, averaged = map(weights, (earlier, tmp_path / "0.onnx", tmp_path / "0.25.onnx"))
+    assert not end.allclose(start, atol=1e-3)
+    assert averaged.allclose(0.25 * start + 0.75 * end, atol=1e-5)
+
+
 def test_a_killed_run_resumes_to_the_same_weights_and_the_seed_decides_them(manifest, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
     recipe = load_recipe("metadata", updates=12, validate_every=2, patience=2, dropout=0.5, hidden=[8])
@@ -252,6 +262,7 @@ def test_a_data_set_s_own_manifest_is_never_overwritten(cli, manifest):
     [
         (["--recipe", "plain-lme-ban"], "--from"),
         (["--recipe", "joint"], "--from"),
+        (["--set", "start_share=0.5"], "--from"),
         (["--from", "birdid-mini", "--set", "hop=240"], "differ in: hop"),
         (["--device", "tpu"], "no device 'tpu'"),
         (["--time-limit", "soon"], "--time-limit"),
