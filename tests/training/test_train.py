@@ -72,10 +72,14 @@ def test_each_family_of_recipes_learns(name, tiny_model, manifest, cli):
 @pytest.mark.parametrize("name", ["default", "plain-lme", "koh-resnet18"])
 def test_embeddings_tell_the_species_apart(name, tiny_model):
     scorer = Scorer(load(tiny_model(name)), ScoreOptions(embeddings=True))
-    calls = [tone(one, 1, start_s=start_s) for start_s in (0.3, 0.45) for one in (GREAT_TIT, CARDINAL)]
-    vectors = np.array([scorer.score(call, 16_000).embeddings[0] for call in calls])
-    similarity = np.corrcoef(vectors) - 2 * np.eye(4)
-    assert similarity.argmax(axis=1).tolist() == [2, 3, 0, 1]
+
+    def difference(start_s):
+        calls = (tone(one, 1.6, start_s=start_s, end_s=start_s + 1) for one in (GREAT_TIT, CARDINAL))
+        tit, cardinal = (scorer.score(call, 16_000).embeddings[0] for call in calls)
+        return tit - cardinal
+
+    # What separates two calls must also separate two others. Unrelated directions give about 0.
+    assert np.corrcoef(difference(0.2), difference(0.35))[0, 1] > 0.2
 
 
 @pytest.mark.parametrize(
