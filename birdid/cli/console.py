@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from birdid.progress import Progress, no_progress
 
@@ -13,6 +13,9 @@ if TYPE_CHECKING:
 
 _FLAGS = {"start_from": "from", "first_date": "from", "last_date": "to", "purpose": "for"}
 """Options whose flag cannot be a name in Python."""
+
+# So that a table fits a terminal of 80 columns.
+_NARROW: dict[str, Any] = {"show_edge": False, "pad_edge": False, "padding": (0, 1, 0, 0)}
 
 
 @cache
@@ -55,7 +58,7 @@ def print_table(columns: Iterable[str], rows: Iterable[Iterable[object]], title:
     from rich.table import Column, Table
 
     headers = (Column(name, overflow="fold") for name in columns)
-    table = Table(*headers, title=title, title_justify="left", box=box.SIMPLE_HEAD)
+    table = Table(*headers, title=title, title_justify="left", box=box.SIMPLE_HEAD, **_NARROW)
     for row in rows:
         table.add_row(*map(str, row))
     console(stderr=False).print(table)

@@ -12,7 +12,7 @@ from birdid.files import replacing
 from birdid.wording import counted, listed
 
 _MOST_CREDITS = 5
-_SPEEDS = {"birdid-mini": "fastest", "birdnet-2.4": "fast"}  # docs/speed.md has the figures.
+_SPEEDS = {"birdid-mini": "fastest", "birdid-mini-1": "fastest", "birdnet-2.4": "fast"}
 
 models = typer.Typer(
     help="List, install and choose models.\n\nExample: birdid models install birdnet-2.4",
@@ -33,24 +33,24 @@ def list_models() -> None:
 
     names = dict.fromkeys([*catalog.installed(), *PUBLISHED, catalog.default()])
     print_table(("Name", "Status", "Species", "Licence", "Size", "Speed", "Tested"), map(_listing, names))
-    say("Tested: whether birdid's makers have run the real weights. For more: birdid models info NAME")
+    say("Tested: whether birdid has been run with the real weights. For more: birdid models info NAME")
 
 
 def _listing(name: str) -> tuple[str, ...]:
     from birdid.models import catalog
     from birdid.models.install import PUBLISHED
 
-    speed, published = _SPEEDS.get(name, "not measured"), PUBLISHED.get(name)
+    speed, published = _SPEEDS.get(name, "?"), PUBLISHED.get(name)
     if published:
-        tested = "yes" if published.tested else "stand-in only"
+        tested = "yes" if published.tested else "stand-in"
     else:
         tested = "yes" if name in (catalog.BUNDLED, catalog.SPEECH_MODEL) else "no"
     if published and not catalog.named(name):
-        size = f"{published.megabytes} MB to fetch"
+        size = f"{published.megabytes} MB"
         return (
             name,
             "not installed",
-            published.species,
+            f"~{published.species:,}",
             _short_licence(published.license),
             size,
             speed,
@@ -82,7 +82,7 @@ def offer_birdnet() -> None:
         return
     from birdid.models.birdnet.v24 import PUBLISHED as BIRDNET
 
-    say(f"The bundled model knows few birds. BirdNET 2.4 knows {BIRDNET.species} species worldwide.")
+    say(f"The bundled model knows few birds. BirdNET 2.4 knows about {BIRDNET.species:,} species worldwide.")
     say(f"It is a download of {BIRDNET.megabytes} MB. Its licence is {BIRDNET.license}.")
     try:
         wanted = console().input("Fetch it now? [y/N] ").strip().lower() in ("y", "yes")

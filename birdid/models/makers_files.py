@@ -39,7 +39,8 @@ class Published(NamedTuple):
     license: str
     commercial: bool
     """Whether the licence allows commercial use."""
-    species: str
+    species: int
+    """Roughly."""
     megabytes: int
     """Of the download."""
     downloads: tuple[Download, ...]

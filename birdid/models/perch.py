@@ -84,7 +84,7 @@ PUBLISHED = Published(
     description="Perch 2: 14,795 classes worldwide, with frogs, insects and mammals",
     license="Apache-2.0",
     commercial=True,
-    species="about 14,600",
+    species=14_600,
     megabytes=414,
     downloads=(
         Download(

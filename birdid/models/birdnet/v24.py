@@ -106,7 +106,7 @@ PUBLISHED = Published(
     description="BirdNET 2.4: 6,522 classes worldwide",
     license="CC BY-NC-SA 4.0: non-commercial use only; credit the makers, and share changed models alike",
     commercial=False,
-    species="about 6,500",
+    species=6_500,
     megabytes=77,
     downloads=(
         on_zenodo(15050749, "BirdNET_v2.4_tflite.zip", "md5:c13f7fd28a5f7a3b092cd993087f93f7", 76_822_925),

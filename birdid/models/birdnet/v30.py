@@ -112,7 +112,7 @@ PUBLISHED = Published(
     description="BirdNET+ 3.0: 11,725 classes worldwide",
     license="Apache-2.0, with the makers' acceptable-use policy",
     commercial=True,
-    species="about 11,700",
+    species=11_700,
     megabytes=293,
     downloads=(
         on_zenodo(_RECORD, _FETCHED, f"sha256:{_CHECKSUMS[_FETCHED]}", 173_871_766),
